@@ -2,10 +2,13 @@
 
 pub(crate) mod aggregate;
 pub(crate) mod array;
-pub(crate) mod datetime;
+mod datetime;
 pub(crate) mod json;
-pub(crate) mod math;
+mod math;
+mod nulls;
+mod series;
 pub(crate) mod string;
+mod uuids;
 pub(crate) mod window;
 
 use crate::registry::Registry;
@@ -16,6 +19,9 @@ pub(crate) fn register(registry: &mut Registry) {
     datetime::register(registry);
     json::register(registry);
     math::register(registry);
+    nulls::register(registry);
+    series::register(registry);
     string::register(registry);
+    uuids::register(registry);
     window::register(registry);
 }

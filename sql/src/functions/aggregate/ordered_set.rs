@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, ListArray, UInt32Array};
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{DataType, Float64Type, IntervalMonthDayNanoType};
-use arrow::row::{RowConverter, Rows, SortField};
+use arrow::row::Rows;
 use itertools::Itertools;
 
 use crate::datetime::Span;
@@ -16,7 +16,7 @@ use crate::number::float_text;
 use crate::registry::native::Native;
 use crate::registry::{Body, Call, Kernel, Param, Registry};
 use crate::types::Type;
-use crate::values::{self, Coercion, Lambda, nested};
+use crate::values::{self, Coercion, Lambda, nested, sortable_rows};
 use crate::{Result, Typed};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -56,14 +56,6 @@ fn directions(call: &Call<'_>) -> Vec<SortOptions> {
     call.order_by.iter().map(|sort| SortOptions::new(!sort.asc, sort.nulls_first)).collect()
 }
 
-fn encode(keys: &[ArrayRef], directions: &[SortOptions]) -> Result<Rows> {
-    let field = |(key, options): (&ArrayRef, &SortOptions)| {
-        SortField::new_with_options(key.data_type().clone(), *options)
-    };
-    Ok(RowConverter::new(keys.iter().zip(directions).map(field).collect())?
-        .convert_columns(keys)?)
-}
-
 /// The values of each group that are not NULL, with the means to rank them.
 struct Groups<'a> {
     lists: &'a ListArray,
@@ -75,7 +67,7 @@ type Entry = (u128, u32);
 
 impl<'a> Groups<'a> {
     fn new(lists: &'a ListArray, key: &Lambda, direction: SortOptions) -> Result<Self> {
-        let keys = encode(&[key.apply(&[Arc::clone(lists.values())])?], &[direction])?;
+        let keys = sortable_rows(&[key.apply(&[Arc::clone(lists.values())])?], &[direction])?;
         Ok(Self { lists, keys })
     }
 
@@ -235,7 +227,7 @@ fn hypothetical_rank(name: &'static str, returns: Type, call: &Call<'_>) -> Resu
     let kernel = Kernel::new(label, returns, move |args, groups| {
         let sort_keys = |columns: &[ArrayRef]| {
             let keys = keys.iter().zip(columns).map(|(key, c)| key.apply(std::slice::from_ref(c)));
-            encode(&keys.collect::<Result<Vec<_>>>()?, &directions)
+            sortable_rows(&keys.collect::<Result<Vec<_>>>()?, &directions)
         };
         let lists = args[keys.len()].as_list();
         let (candidates, rows) =

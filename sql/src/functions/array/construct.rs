@@ -5,12 +5,11 @@ use arrow::compute::{concat, interleave};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 
-use super::mismatched_dimensions;
 use crate::registry::native::{ArrayOf, Int4, Native};
 use crate::registry::{Body, Call, Kernel, Param, Registry};
 use crate::types::{Fields, Type};
 use crate::values::nested;
-use crate::{Result, Typed};
+use crate::{Error, Result, Typed};
 
 /// The most elements that PostgreSQL allows an array.
 const MAX_ELEMENTS: usize = (1 << 27) - 1;
@@ -51,6 +50,13 @@ pub(crate) fn construct(elements: Vec<Typed>, element: &Type) -> Result<Typed> {
         nested::lists(&lengths, interleave(&sources, &picks)?)
     });
     Ok(kernel.call(elements))
+}
+
+fn mismatched_dimensions() -> Error {
+    error!(
+        ArraySubscriptError,
+        "multidimensional arrays must have array expressions with matching dimensions"
+    )
 }
 
 /// `ROW(fields)`.

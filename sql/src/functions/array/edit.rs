@@ -80,7 +80,7 @@ fn keeping(
     kernel.with_volatility(volatility).call(call.args)
 }
 
-/// Adds an element at the end of an array at which it stands.
+/// Appends or prepends an element, by the side of the array that it is on.
 fn attach(call: Call<'_>) -> Result<Typed> {
     let depths = [nested::depth(&call.args[0].ty), nested::depth(&call.args[1].ty)];
     if depths[0] + depths[1] > 1 {

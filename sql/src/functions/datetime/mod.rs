@@ -5,7 +5,6 @@ mod construct;
 mod extract;
 mod operators;
 mod periods;
-mod series;
 mod template;
 mod truncate;
 mod zones;
@@ -18,7 +17,6 @@ pub(super) fn register(registry: &mut Registry) {
     extract::register(registry);
     operators::register(registry);
     periods::register(registry);
-    series::register(registry);
     template::register(registry);
     truncate::register(registry);
     zones::register(registry);

@@ -7,7 +7,6 @@ mod integer;
 pub(crate) mod numeric;
 mod picture;
 mod random;
-pub(crate) mod series;
 mod size;
 mod trigonometry;
 mod vectorised;
@@ -21,7 +20,6 @@ pub(super) fn register(registry: &mut Registry) {
     numeric::register(registry);
     picture::register(registry);
     random::register(registry);
-    series::register(registry);
     size::register(registry);
     trigonometry::register(registry);
 }

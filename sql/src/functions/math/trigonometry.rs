@@ -6,7 +6,6 @@ use super::float::{RADIANS_PER_DEGREE, add_binary, add_unary};
 use crate::Result;
 use crate::registry::Registry;
 
-// Rust computes the inverse hyperbolic functions by formulas that lose the last digits.
 pub(super) fn register(registry: &mut Registry) {
     let mut add = |name, function| add_unary(registry, name, function);
     add("sin", |x| finite(x).map(f64::sin));
@@ -30,6 +29,7 @@ pub(super) fn register(registry: &mut Registry) {
     add("sinh", |x| Ok(x.sinh()));
     add("cosh", |x| Ok(x.cosh()));
     add("tanh", |x| Ok(x.tanh()));
+    // Rust computes the inverse hyperbolic functions by formulas that lose the last digits.
     add("asinh", |x| Ok(libm::asinh(x)));
     add("acosh", |x| unless(x < 1.0, x).map(libm::acosh));
     add("atanh", |x| within_one(x).map(libm::atanh));

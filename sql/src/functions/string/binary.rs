@@ -1,16 +1,13 @@
-//! Binary strings, and digests.
+//! Binary strings.
 
 use std::ops::Range;
-
-use md5::Md5;
-use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use super::edit::around;
 use super::kernels::check_length;
 use super::parts::{bit_length, span};
 use crate::Result;
 use crate::registry::Registry;
-use crate::registry::native::{Bytea, Int4, Int8, Text};
+use crate::registry::native::{Bytea, Int4, Int8};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.scalar::<(Bytea, Bytea), Bytea>("||", |_, (left, right)| {
@@ -73,22 +70,6 @@ pub(super) fn register(registry: &mut Registry) {
         }
         Ok(changed.into())
     });
-
-    registry.scalar::<(Text,), Text>("md5", |_, (text,)| Ok(hex::encode(Md5::digest(text)).into()));
-    registry
-        .scalar::<(Bytea,), Text>("md5", |_, (bytes,)| Ok(hex::encode(Md5::digest(bytes)).into()));
-    for (name, digest) in [
-        ("sha224", digest::<Sha224> as fn(&[u8]) -> Vec<u8>),
-        ("sha256", digest::<Sha256>),
-        ("sha384", digest::<Sha384>),
-        ("sha512", digest::<Sha512>),
-    ] {
-        registry.scalar::<(Bytea,), Bytea>(name, move |_, (bytes,)| Ok(digest(bytes).into()));
-    }
-}
-
-fn digest<D: Digest>(bytes: &[u8]) -> Vec<u8> {
-    D::digest(bytes).to_vec()
 }
 
 fn part(bytes: &[u8], range: Range<usize>) -> &[u8] {

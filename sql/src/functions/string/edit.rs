@@ -5,8 +5,10 @@ use std::ops::Range;
 use super::kernels::check_length;
 use super::parts::{char_count, chars, offset, span};
 use crate::Result;
+use crate::number::out_of_range;
 use crate::registry::Registry;
 use crate::registry::native::{Int4, Text};
+use crate::types::Type;
 
 pub(super) fn register(registry: &mut Registry) {
     registry
@@ -83,8 +85,6 @@ fn overlay(out: &mut String, text: &str, new: &str, start: i32, count: i32) -> R
 /// The positions that `overlay` keeps.
 pub(super) fn around(start: i32, count: i32) -> Result<[Range<usize>; 2]> {
     let before = span(1, Some(start.saturating_sub(1)))?;
-    let end = start
-        .checked_add(count)
-        .ok_or_else(|| error!(NumericValueOutOfRange, "integer out of range"))?;
+    let end = start.checked_add(count).ok_or_else(|| out_of_range(&Type::Int4))?;
     Ok([before, span(end, None)?])
 }

@@ -1,13 +1,32 @@
-//! `hashtext`, by which people draw repeatable samples: Bob Jenkins's lookup3, as PostgreSQL seeds it.
+//! Digests, and `hashtext`, by which people draw repeatable samples.
+
+use md5::Md5;
+use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use crate::registry::Registry;
-use crate::registry::native::{Int4, Text};
+use crate::registry::native::{Bytea, Int4, Text};
 
 pub(super) fn register(registry: &mut Registry) {
+    registry.scalar::<(Text,), Text>("md5", |_, (text,)| Ok(hex::encode(Md5::digest(text)).into()));
+    registry
+        .scalar::<(Bytea,), Text>("md5", |_, (bytes,)| Ok(hex::encode(Md5::digest(bytes)).into()));
+    for (name, digest) in [
+        ("sha224", digest::<Sha224> as fn(&[u8]) -> Vec<u8>),
+        ("sha256", digest::<Sha256>),
+        ("sha384", digest::<Sha384>),
+        ("sha512", digest::<Sha512>),
+    ] {
+        registry.scalar::<(Bytea,), Bytea>(name, move |_, (bytes,)| Ok(digest(bytes).into()));
+    }
     registry
         .scalar::<(Text,), Int4>("hashtext", |_, (text,)| Ok(hash(text.as_bytes()).cast_signed()));
 }
 
+fn digest<D: Digest>(bytes: &[u8]) -> Vec<u8> {
+    D::digest(bytes).to_vec()
+}
+
+/// Bob Jenkins's lookup3, as PostgreSQL seeds it.
 fn hash(bytes: &[u8]) -> u32 {
     let mut state = [(0x9e37_79b9_u32 + 3_923_095).wrapping_add(bytes.len() as u32); 3];
     let (blocks, rest) = bytes.as_chunks::<12>();

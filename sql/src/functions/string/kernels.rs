@@ -44,7 +44,7 @@ pub(crate) fn write_rows(
 
 impl Kernel {
     /// A kernel that writes a `text` for each row without NULL arguments.
-    pub(crate) fn writing<A: Arguments>(
+    pub(super) fn writing<A: Arguments>(
         name: impl Into<String>,
         write: impl Fn(&mut String, A::Row<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {

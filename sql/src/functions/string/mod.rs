@@ -2,6 +2,7 @@
 
 mod binary;
 mod case;
+mod charset;
 mod compose;
 mod edit;
 mod encoding;
@@ -13,6 +14,7 @@ mod quote;
 mod regex;
 mod regexp;
 mod similar;
+mod unicode;
 mod validity;
 
 use crate::registry::Registry;
@@ -22,6 +24,7 @@ pub(crate) use regexp::regexp_like;
 pub(super) fn register(registry: &mut Registry) {
     binary::register(registry);
     case::register(registry);
+    charset::register(registry);
     compose::register(registry);
     edit::register(registry);
     encoding::register(registry);
@@ -31,5 +34,6 @@ pub(super) fn register(registry: &mut Registry) {
     quote::register(registry);
     regexp::register(registry);
     similar::register(registry);
+    unicode::register(registry);
     validity::register(registry);
 }

@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use crate::Result;
+use crate::number::out_of_range;
 use crate::registry::Registry;
 use crate::registry::native::{Bpchar, Int4, Text};
+use crate::types::Type;
 
 pub(super) fn register(registry: &mut Registry) {
     for name in ["length", "char_length", "character_length"] {
@@ -62,8 +64,7 @@ pub(super) fn char_count(text: &str) -> usize {
 }
 
 pub(super) fn bit_length(bytes: &[u8]) -> Result<i32> {
-    i32::try_from(bytes.len() * 8)
-        .map_err(|_| error!(NumericValueOutOfRange, "integer out of range"))
+    i32::try_from(bytes.len() * 8).map_err(|_| out_of_range(&Type::Int4))
 }
 
 /// The byte that follows the first `chars` characters, or the end.

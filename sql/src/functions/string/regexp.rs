@@ -42,7 +42,7 @@ pub(super) fn register(registry: &mut Registry) {
             "regexp_count",
             |_, (text, pattern, start, flags)| {
                 let start = start_byte(text, start)?;
-                let regex = compile_once("regexp_count", pattern, flags)?;
+                let regex = without_global("regexp_count", pattern, flags)?;
                 regex
                     .matches(text, start, false)
                     .try_fold(0, |count, found| found.map(|_| count + 1))
@@ -57,7 +57,7 @@ pub(super) fn register(registry: &mut Registry) {
                     return Err(invalid_parameter("endoption", end_option));
                 }
                 let found = locate(
-                    &*compile_once("regexp_instr", pattern, flags)?,
+                    &*without_global("regexp_instr", pattern, flags)?,
                     text,
                     start,
                     number,
@@ -75,7 +75,7 @@ pub(super) fn register(registry: &mut Registry) {
             "regexp_substr",
             |_, (text, pattern, start, number, flags, group)| {
                 let found = locate(
-                    &*compile_once("regexp_substr", pattern, flags)?,
+                    &*without_global("regexp_substr", pattern, flags)?,
                     text,
                     start,
                     number,
@@ -93,7 +93,7 @@ pub(super) fn register(registry: &mut Registry) {
         .scalar::<(Text, Text, Text), Nullable<ArrayOf<Text>>>(
             "regexp_match",
             |_, (text, pattern, flags)| {
-                let found = compile_once("regexp_match", pattern, flags)?
+                let found = without_global("regexp_match", pattern, flags)?
                     .matches(text, 0, true)
                     .next()
                     .transpose()?;
@@ -112,13 +112,13 @@ pub(super) fn register(registry: &mut Registry) {
         .scalar::<(Text, Text, Text), ArrayOf<Text>>(
             "regexp_split_to_array",
             |_, (text, pattern, flags)| {
-                split(&*compile_once("regexp_split_to_array", pattern, flags)?, text)
+                split(&*without_global("regexp_split_to_array", pattern, flags)?, text)
             },
         )
         .defaults(&[""]);
     registry
         .set::<(Text, Text, Text), Text>("regexp_split_to_table", |_, (text, pattern, flags)| {
-            split(&*compile_once("regexp_split_to_table", pattern, flags)?, text)
+            split(&*without_global("regexp_split_to_table", pattern, flags)?, text)
         })
         .defaults(&[""]);
 
@@ -148,7 +148,7 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 pub(crate) fn regexp_like(text: &str, pattern: &str, flags: &str) -> Result<bool> {
-    compile_once("regexp_like", pattern, flags)?.is_match(text)
+    without_global("regexp_like", pattern, flags)?.is_match(text)
 }
 
 /// The pattern, and whether the flags ask for every match.
@@ -161,7 +161,7 @@ fn compile(pattern: &str, flags: &str) -> Result<(Rc<Regex>, bool)> {
 }
 
 /// The pattern of a function that does not take the flag `g`.
-fn compile_once(function: &str, pattern: &str, flags: &str) -> Result<Rc<Regex>> {
+fn without_global(function: &str, pattern: &str, flags: &str) -> Result<Rc<Regex>> {
     match compile(pattern, flags)? {
         (_, true) => {
             bail!(InvalidParameterValue, "{function}() does not support the \"global\" option")

@@ -74,8 +74,7 @@ impl Distance {
                 "invalid preceding or following size in window function"
             );
         }
-        let zone = if *ty == Type::Timestamptz { context.zone.clone() } else { Zone::UTC };
-        Ok(Self { ty: ty.clone(), size, upwards, zone })
+        Ok(Self { ty: ty.clone(), size, upwards, zone: context.zone.of_type(ty) })
     }
 
     /// For each of the sorted values, the first row of its frame, or the first beyond it.

@@ -1,7 +1,8 @@
 //! Window functions, and aggregates over windows.
 //!
-//! DataFusion sorts and partitions the rows, and names the ranks. Frames are ours: its own lack
-//! `EXCLUDE`, calendar distances and most aggregates.
+//! DataFusion sorts and partitions the rows. Its `row_number`, `rank` and `dense_rank` serve as
+//! names, which the executor knows. Frames are ours: DataFusion's lack `EXCLUDE`, calendar
+//! distances and most aggregates.
 
 mod distance;
 mod frame;
@@ -17,12 +18,12 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
     Expr, WindowFrame, WindowFrameUnits, WindowFunctionDefinition, WindowUDF, cast, lit,
 };
+use serde::{Deserialize, Serialize};
 
 use frame::Frame;
 pub(super) use frame::Frames;
 use function::Function;
 pub use function::OverPartition;
-use serde::{Deserialize, Serialize};
 
 use crate::registry::{Body, Param, Registry};
 use crate::types::Type;

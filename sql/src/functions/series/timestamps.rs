@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, TimestampMicrosecondArray};
 
+use super::{CHUNK_ROWS, streamed, too_many_values};
 use crate::datetime::{Span, Zone};
-use crate::functions::math::series::streamed;
 use crate::registry::native::{Arguments, Text, Timestamp};
 use crate::registry::{Body, Call, Kernel, Registry, Rows};
 use crate::types::Type;
 use crate::values::nested;
 use crate::{Result, Typed};
 
-const CHUNK_ROWS: usize = 8192;
 /// The most values that series with varying arguments may have in one batch of rows.
 const MAX_LISTED: usize = 1 << 26;
 
@@ -50,11 +49,7 @@ fn listed(args: Vec<Typed>, ty: Type, zone: Zone) -> Typed {
             let present = series.is_some();
             for value in series.into_iter().flatten() {
                 if values.len() == MAX_LISTED {
-                    return Err(error!(
-                        ProgramLimitExceeded,
-                        "generate_series would give too many values"
-                    )
-                    .with_hint("Call it in FROM, with constant arguments."));
+                    return Err(too_many_values());
                 }
                 values.push(value?);
             }

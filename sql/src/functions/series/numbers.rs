@@ -1,29 +1,19 @@
-//! `generate_series` of numbers, and the table that streams any long series.
+//! `generate_series` of numbers.
 
-use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int32Array, Int64Array, RecordBatch, new_empty_array};
+use arrow::array::{Array, ArrayRef, Int32Array, Int64Array, new_empty_array};
 use arrow::compute::concat;
-use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::catalog::TableProvider;
-use datafusion::catalog::streaming::StreamingTable;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::PartitionStream;
 
+use super::{CHUNK_ROWS, Chunks, streamed, too_many_values};
 use crate::number::{Decimal, Numeric, NumericBuilder, numerics};
 use crate::registry::{Body, Call, Kernel, Registry, Rows};
 use crate::types::Type;
 use crate::values::nested;
 use crate::{Result, Typed};
 
-const CHUNK_ROWS: usize = 8192;
 /// The most values that series with varying arguments may have in one batch of rows.
 const MAX_LISTED: usize = 1 << 27;
-
-/// A column's values, some thousands at a time.
-pub(crate) type Chunks = Box<dyn Iterator<Item = Result<ArrayRef>> + Send>;
 
 pub(super) fn register(registry: &mut Registry) {
     for ty in [Type::Int4, Type::Int8, Type::NUMERIC] {
@@ -57,9 +47,7 @@ fn listed(args: Vec<Typed>, ty: Type) -> Typed {
         let lengths: Vec<_> =
             series.iter().map(|series| series.as_ref().map(|s| s.length)).collect();
         if lengths.iter().flatten().fold(0, |sum, length| length.saturating_add(sum)) > MAX_LISTED {
-            let refusal =
-                error!(ProgramLimitExceeded, "generate_series would give too many values");
-            return Err(refusal.with_hint("Call it in FROM, with constant arguments."));
+            return Err(too_many_values());
         }
         let mut chunks = vec![new_empty_array(&ty.storage())];
         for chunk in series.iter().flatten().flat_map(|series| series.chunks(&ty)) {
@@ -129,39 +117,5 @@ impl Series {
                 values.finish()
             }
         }
-    }
-}
-
-/// A table of one column, whose values are produced only as they are read.
-pub(crate) fn streamed(
-    ty: &Type,
-    chunks: impl Fn() -> Chunks + Send + Sync + 'static,
-) -> Result<Arc<dyn TableProvider>> {
-    let schema = Arc::new(Schema::new(vec![ty.field("generate_series")]));
-    let stream = Stream { schema: Arc::clone(&schema), chunks: Box::new(chunks) };
-    Ok(Arc::new(StreamingTable::try_new(schema, vec![Arc::new(stream)])?))
-}
-
-struct Stream {
-    schema: SchemaRef,
-    chunks: Box<dyn Fn() -> Chunks + Send + Sync>,
-}
-
-impl PartitionStream for Stream {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let schema = Arc::clone(&self.schema);
-        let batches = (self.chunks)()
-            .map(move |chunk| Ok(RecordBatch::try_new(schema.clone(), vec![chunk?])?));
-        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), futures::stream::iter(batches)))
-    }
-}
-
-impl fmt::Debug for Stream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("generate_series")
     }
 }
