@@ -23,30 +23,6 @@ pub struct Query {
     pub(crate) spelling: u64,
 }
 
-impl Query {
-    /// Whether it only selects a few short literals, so that binding it takes no time and never waits.
-    pub fn is_trivial(&self) -> bool {
-        const MOST: usize = 16;
-        let is_short = |(expr, _): &(Expr, _)| match &expr.kind {
-            ExprKind::Null | ExprKind::Bool(_) => true,
-            ExprKind::Number(text) | ExprKind::String(text) => text.len() <= MOST,
-            _ => false,
-        };
-        let Self { with: None, body: QueryBody::Select(select), offset: None, limit: None, .. } =
-            self
-        else {
-            return false;
-        };
-        matches!(**select, Select { distinct: None, filter: None, having: None, .. })
-            && self.order_by.is_empty()
-            && select.from.is_empty()
-            && select.group_by.is_empty()
-            && select.windows.is_empty()
-            && select.items.len() <= MOST
-            && select.items.iter().all(is_short)
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct With {
     pub(crate) recursive: bool,
@@ -344,6 +320,28 @@ impl From<QueryBody> for Query {
 }
 
 impl Query {
+    /// Whether it only selects a few short literals, so that binding it takes no time and never waits.
+    pub fn is_trivial(&self) -> bool {
+        const MOST: usize = 16;
+        let is_short = |(expr, _): &(Expr, _)| match &expr.kind {
+            ExprKind::Null | ExprKind::Bool(_) => true,
+            ExprKind::Number(text) | ExprKind::String(text) => text.len() <= MOST,
+            _ => false,
+        };
+        let Self { with: None, body: QueryBody::Select(select), offset: None, limit: None, .. } =
+            self
+        else {
+            return false;
+        };
+        matches!(**select, Select { distinct: None, filter: None, having: None, .. })
+            && self.order_by.is_empty()
+            && select.from.is_empty()
+            && select.group_by.is_empty()
+            && select.windows.is_empty()
+            && select.items.len() <= MOST
+            && select.items.iter().all(is_short)
+    }
+
     /// Whether no clause stands around the body.
     pub(crate) fn is_bare(&self) -> bool {
         self.with.is_none()

@@ -7,7 +7,9 @@ mod json;
 mod operand;
 mod operator;
 mod query;
+mod special_call;
 mod type_name;
+mod window;
 
 use super::keywords::{Reservation, reservation};
 use super::lexer::{Token, TokenKind, tokenize};

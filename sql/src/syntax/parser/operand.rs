@@ -131,7 +131,7 @@ impl Parser<'_> {
     }
 
     /// Any number of expressions, and the bracket that closes them.
-    pub(super) fn exprs_until(&mut self, close: &str) -> Result<Vec<Expr>> {
+    fn exprs_until(&mut self, close: &str) -> Result<Vec<Expr>> {
         let exprs = if self.sees(close) { Vec::new() } else { self.list(Self::expr)? };
         self.expect(close)?;
         Ok(exprs)

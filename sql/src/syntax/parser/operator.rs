@@ -38,7 +38,7 @@ impl Parser<'_> {
         })
     }
 
-    pub(super) fn continue_expr(&mut self, mut left: Expr, floor: Precedence) -> Result<Expr> {
+    fn continue_expr(&mut self, mut left: Expr, floor: Precedence) -> Result<Expr> {
         let mut previous = Precedence::Lowest;
         while let Some(precedence) = self.infix_precedence().filter(|&found| found > floor) {
             if precedence == Precedence::Comparison && previous == precedence {
@@ -102,7 +102,7 @@ impl Parser<'_> {
     }
 
     /// An operator's symbol, bare or within `OPERATOR(pg_catalog....)`.
-    pub(super) fn operator(&mut self) -> Result<String> {
+    fn operator(&mut self) -> Result<String> {
         if self.eat("operator") {
             return self.parenthesized(|parser| {
                 parser.eat("pg_catalog .");

@@ -38,11 +38,7 @@ impl Parser<'_> {
             let first = parser.query_operand()?;
             let mut query = parser.continue_query(first)?;
             if let Some(mut with) = with {
-                for item in &mut with.items {
-                    let name = std::slice::from_ref(&item.alias.name);
-                    let mentions = parser.tables.extract_if(first_table.., |table| table == name);
-                    item.mentions = mentions.count();
-                }
+                parser.count_mentions(&mut with, first_table);
                 if query.with.replace(with).is_some() {
                     return Err(error!(SyntaxError, "multiple WITH clauses not allowed").at(at));
                 }
@@ -68,6 +64,15 @@ impl Parser<'_> {
 
     pub(super) fn with(&mut self) -> Result<With> {
         Ok(With { recursive: self.eat("recursive"), items: self.list(Self::common_table)? })
+    }
+
+    /// Counts the mentions of each common table among the tables named from `first` on, and takes
+    /// them off that list.
+    pub(super) fn count_mentions(&mut self, with: &mut With, first: usize) {
+        for item in &mut with.items {
+            let name = std::slice::from_ref(&item.alias.name);
+            item.mentions = self.tables.extract_if(first.., |table| table == name).count();
+        }
     }
 
     fn common_table(&mut self) -> Result<CommonTable> {

@@ -73,9 +73,8 @@ impl Parser<'_> {
                 return self.unsupported(&clause.to_ascii_uppercase());
             }
         }
-        for item in with.iter_mut().flat_map(|with| &mut with.items) {
-            let name = std::slice::from_ref(&item.alias.name);
-            item.mentions = self.tables.extract_if(.., |table| table == name).count();
+        if let Some(with) = &mut with {
+            self.count_mentions(with, 0);
         }
         let alias = alias.map(|name| Alias { name, columns: Vec::new(), at });
         let change = Change { with, alias, ..self.change_of(kind) };

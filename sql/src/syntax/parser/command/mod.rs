@@ -14,7 +14,7 @@ use super::{Parser, TokenKind};
 use crate::Result;
 use crate::syntax::command::{Command, CommandOption, Discard, Statement};
 
-/// The first words of the statements that a read-only transaction refuses.
+/// The first words of the statements that write, for naming those that Lakegate lacks.
 const WRITES: &[&str] = &[
     "alter", "comment", "create", "delete", "drop", "grant", "import", "insert", "merge",
     "reassign", "refresh", "revoke", "security", "truncate", "update",
