@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, NullEquality, UnnestOptions};
+use datafusion::common::{Column, DFSchema, NullEquality, TableReference, UnnestOptions};
+use datafusion::datasource::provider_as_source;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::{Placeholder, WindowFunction};
 use datafusion::logical_expr::{
     Aggregate, EmptyRelation, Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan,
-    Projection, Sort, SortExpr, Union, Unnest, Window, WindowFrame, WindowUDF, cast, lit,
+    Projection, Sort, SortExpr, TableScan, Union, Unnest, Window, WindowFrame, WindowUDF, cast,
+    lit,
 };
 
 use super::binder::Binder;
@@ -40,6 +43,12 @@ pub(super) fn named(expr: Expr, column: &Column) -> Expr {
 pub(super) fn placeholder(id: String, ty: &Type) -> Expr {
     let field = Some(ty.field(&id).into());
     Expr::Placeholder(Placeholder { id, field })
+}
+
+/// All the rows and columns of a table.
+pub(super) fn scan(name: TableReference, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    let scan = TableScan::try_new(name, provider_as_source(table), None, Vec::new(), None)?;
+    Ok(LogicalPlan::TableScan(scan))
 }
 
 pub(super) fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {

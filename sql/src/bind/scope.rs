@@ -63,7 +63,7 @@ pub(super) struct Scope {
     pub(super) aggregated: bool,
     /// Aggregates of this level that stand within its subqueries, and the columns that those read.
     pub(super) lifted: Vec<(Column, Expr)>,
-    /// The order of a sorted subquery in `FROM`, which PostgreSQL's users rely on.
+    /// The order of a sorted subquery in `FROM`, or of a catalog table, which clients rely on.
     pub(super) input_order: Vec<SortExpr>,
     /// Whether `numeric`s of different scales may share the widest. That is much faster, and
     /// changes no value, only how many trailing zeros it prints with.

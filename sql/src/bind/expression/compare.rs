@@ -50,12 +50,7 @@ pub(super) fn comparison_type(left: &Type, right: &Type) -> Option<Type> {
 
 impl Binder<'_> {
     /// Applies any operator with two operands.
-    pub(in crate::bind) fn operate(
-        &mut self,
-        symbol: &str,
-        left: Typed,
-        right: Typed,
-    ) -> Result<Typed> {
+    pub(super) fn operate(&mut self, symbol: &str, left: Typed, right: Typed) -> Result<Typed> {
         match comparison(symbol) {
             Some(operator) => self.compare(left, operator, right).map(Typed::boolean),
             None => self.invoke(symbol, vec![left, right]),

@@ -36,7 +36,7 @@ impl Binder<'_> {
         let widened = self.scope.widens_scales && !shows_scale(&expr.kind);
         let value = self.with_scales(widened, |binder| binder.unfolded(expr));
         let value = value.map(fold).map_err(|error| error.at(expr.at))?;
-        // Extraction would look through a cast or another extraction, and so take it apart.
+        // The JSON operators would look through a cast or another extraction, and so take it apart.
         let is_call = matches!(value.expr, Expr::ScalarFunction(_));
         if self.verbatim
             && value.ty == Type::Jsonb
@@ -91,16 +91,26 @@ impl Binder<'_> {
         self.in_clause(clause, |binder| binder.condition(expr, clause.name))
     }
 
-    /// Evaluates an expression that can see no column.
+    /// An expression of a clause such as `LIMIT`, which is bound as a query level of its own.
+    pub(super) fn standalone(
+        &mut self,
+        expr: &ast::Expr,
+        ty: &Type,
+        place: &'static str,
+    ) -> Result<Typed> {
+        self.within(Namespace::default(), |binder| {
+            binder.in_clause(Clause::plain(place), |binder| binder.expr_of(expr, ty, place))
+        })
+    }
+
+    /// Evaluates an expression that may read no column.
     pub(super) fn constant(
         &mut self,
         expr: &ast::Expr,
         ty: &Type,
         place: &'static str,
     ) -> Result<Typed> {
-        let value = self.within(Namespace::default(), |binder| {
-            binder.in_clause(Clause::plain(place), |binder| binder.expr_of(expr, ty, place))
-        })?;
+        let value = self.standalone(expr, ty, place)?;
         fold::evaluate(value, place).map_err(|error| error.at(expr.at))
     }
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::cte_worktable::CteWorkTable;
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{Expr, LogicalPlan, RecursiveQuery, TableScan};
+use datafusion::logical_expr::{Expr, LogicalPlan, RecursiveQuery};
 use itertools::Itertools;
 
 use super::Output;
@@ -137,7 +136,7 @@ impl Binder<'_> {
             })
         });
         match self.common_tables[index].state {
-            // Not recursive after all. Nested ones would be bound again at each level.
+            // Not recursive after all. The second binding is charged, since nesting doubles it.
             State::Working { read: false, .. } => {
                 self.common_tables[index].state = State::Undefined;
                 self.charge(1000)?;
@@ -175,14 +174,7 @@ impl Binder<'_> {
             first.plan.schema().fields().iter().map(|it| it.as_ref().clone().with_nullable(true));
         let work_table =
             CteWorkTable::new(table.table(), Arc::new(Schema::new(fields.collect_vec())));
-        let scan = TableScan::try_new(
-            table.clone(),
-            provider_as_source(Arc::new(work_table)),
-            None,
-            Vec::new(),
-            None,
-        )?;
-        let scan = LogicalPlan::TableScan(scan);
+        let scan = plan::scan(table.clone(), Arc::new(work_table))?;
         let mut fields = first.fields.clone();
         fields
             .iter_mut()

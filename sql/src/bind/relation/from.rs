@@ -1,8 +1,7 @@
 //! The items of `FROM`.
 
 use datafusion::common::ScalarValue;
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{JoinType, LogicalPlan, Operator, SortExpr, TableScan, lit};
+use datafusion::logical_expr::{JoinType, LogicalPlan, Operator, SortExpr, lit};
 
 use super::{Output, rename};
 use crate::bind::binder::{Binder, Lookup};
@@ -143,9 +142,7 @@ impl Binder<'_> {
             RelationRows::Table(provider) | RelationRows::Parent { all: provider, .. } => provider,
             RelationRows::View(view) => return self.view(relation, view),
         };
-        let source = provider_as_source(provider.clone());
-        let scan = TableScan::try_new(self.fresh_table(label), source, None, Vec::new(), None)?;
-        let scan = LogicalPlan::TableScan(scan);
+        let scan = plan::scan(self.fresh_table(label), provider.clone())?;
         let columns =
             (1..=i16::MAX).map(Some).chain(std::iter::repeat(None)).zip(relation.columns.iter());
         let fields = columns.zip(plan::columns(&scan)).map(|((number, column), expr)| Field {

@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use super::from::Item;
 use crate::bind::binder::Binder;
-use crate::bind::plan::{self, contains};
+use crate::bind::plan;
 use crate::bind::scope::{Clause, Field, Namespace, Range, field_named};
-use crate::bind::subquery::Deferred;
+use crate::bind::subquery::{Deferred, has_deferred};
 use crate::syntax::ast::{self, ExprKind, JoinCondition, JoinKind, Source};
 use crate::{Error, Result, Typed};
 
@@ -137,9 +137,7 @@ impl Binder<'_> {
             *side = self.lower(side.clone(), [&mut value])?;
             Ok(Some(value))
         })?;
-        let (nested, conditions): (Vec<_>, Vec<_>) = conditions
-            .into_iter()
-            .partition(|it| contains(it, |node| Deferred::of(node).is_some()));
+        let (nested, conditions): (Vec<_>, Vec<_>) = conditions.into_iter().partition(has_deferred);
         if !nested.is_empty() {
             if kind != JoinType::Left {
                 return Err(Error::unsupported(

@@ -7,7 +7,6 @@ use datafusion::logical_expr::{Expr, lit};
 use super::Output;
 use crate::bind::binder::Binder;
 use crate::bind::plan;
-use crate::bind::scope::{Clause, Namespace};
 use crate::registry::Kernel;
 use crate::registry::native::Int8;
 use crate::syntax::ast;
@@ -42,11 +41,7 @@ impl Binder<'_> {
         state: SqlState,
     ) -> Result<Expr> {
         let Some(count) = count else { return Ok(lit(ScalarValue::Int64(None))) };
-        let value = self.within(Namespace::default(), |binder| {
-            binder.in_clause(Clause::plain(clause), |binder| {
-                binder.expr_of(count, &Type::Int8, clause)
-            })
-        })?;
+        let value = self.standalone(count, &Type::Int8, clause)?;
         let check = move |count: i64| match count {
             0.. => Ok(count),
             _ => Err(Error::new(state, format!("{clause} must not be negative"))),

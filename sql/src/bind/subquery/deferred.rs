@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
+use crate::bind::plan::contains;
 use crate::nodes;
 use crate::registry::Rows;
 use crate::types::Type;
@@ -54,6 +55,11 @@ pub(super) enum Subquery {
 pub(in crate::bind) struct RowSet {
     pub(in crate::bind) column_name: Option<&'static str>,
     pub(super) stream: Option<Arc<dyn TableProvider>>,
+}
+
+/// Whether a deferred call stands anywhere in `expr`.
+pub(in crate::bind) fn has_deferred(expr: &Expr) -> bool {
+    contains(expr, |node| Deferred::of(node).is_some())
 }
 
 impl Deferred {

@@ -6,8 +6,7 @@ use datafusion::logical_expr::{Case, Expr, JoinType, LogicalPlan, lit, when};
 use itertools::Itertools;
 
 use super::correlation::{as_outer, outer_references};
-use super::deferred::{Deferred, Subquery, Work};
-use super::lower::has_deferred;
+use super::deferred::{Deferred, Subquery, Work, has_deferred};
 use crate::bind::binder::Binder;
 use crate::bind::plan;
 use crate::{Result, guard};

@@ -1,15 +1,12 @@
 //! Turns deferred calls into plan nodes.
 
 use datafusion::common::Column;
-use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{
-    BinaryExpr, Expr, JoinType, LogicalPlan, Operator, TableScan, lit, when,
-};
+use datafusion::logical_expr::{BinaryExpr, Expr, JoinType, LogicalPlan, Operator, lit, when};
 use itertools::Itertools;
 
 use super::correlation::Outer;
-use super::deferred::{Deferred, Subquery, Work};
+use super::deferred::{Deferred, Subquery, Work, has_deferred};
 use super::lateral::results_for_no_rows;
 use crate::bind::binder::Binder;
 use crate::bind::expression::fold;
@@ -17,10 +14,6 @@ use crate::bind::plan::{self, contains};
 use crate::functions::aggregate::count_rows;
 use crate::types::Type;
 use crate::{Result, Typed};
-
-pub(super) fn has_deferred(expr: &Expr) -> bool {
-    contains(expr, |node| Deferred::of(node).is_some())
-}
 
 /// A deferred call that has no other within it.
 fn innermost(node: &Expr) -> Option<(&Work, &[Expr])> {
@@ -90,14 +83,7 @@ impl Binder<'_> {
             && let Some(stream) = Deferred::as_rows(only).and_then(|rows| rows.stream.clone())
             && plan::is_one_row(&input)
         {
-            let scan = TableScan::try_new(
-                self.fresh_table("rows"),
-                provider_as_source(stream),
-                None,
-                Vec::new(),
-                None,
-            )?;
-            let scan = LogicalPlan::TableScan(scan);
+            let scan = plan::scan(self.fresh_table("rows"), stream)?;
             let columns = plan::columns(&scan);
             return Ok((scan, columns));
         }

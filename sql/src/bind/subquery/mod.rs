@@ -16,8 +16,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 pub(super) use self::correlation::as_outer;
 use self::correlation::outer_references;
-pub(super) use self::deferred::Deferred;
 use self::deferred::Subquery;
+pub(super) use self::deferred::{Deferred, has_deferred};
 use super::binder::Binder;
 use super::plan;
 use super::relation::Output;
