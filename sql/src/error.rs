@@ -1,4 +1,4 @@
-//! The one error type that reaches clients, and its SQLSTATE codes.
+//! The one error type that reaches clients.
 
 use std::fmt;
 use std::ops::Deref;

@@ -52,6 +52,7 @@ impl Reuse {
 
     /// Notes that a part of the computation, in another process, was not sound.
     pub fn forfeit(&self) {
+        // Asking for the clock counts as a changeable read.
         self.context.started();
     }
 }
@@ -63,7 +64,7 @@ impl Fingerprinter {
     }
 
     /// Adds a constant. Its own `Hash` omits its type, and skips the NULLs within a list.
-    pub fn add_value(&mut self, value: &ScalarValue) -> Option<()> {
+    fn add_value(&mut self, value: &ScalarValue) -> Option<()> {
         let ty = value.data_type();
         self.add(&(&ty, value));
         if ty.is_nested() {

@@ -1,4 +1,4 @@
-//! The conditions of the PostgreSQL manual's appendix A that Lakegate raises.
+//! The conditions of the PostgreSQL manual's appendix A that Lakegate raises or passes on.
 
 macro_rules! sql_states {
     ($($name:ident = $code:literal,)+) => {
@@ -16,7 +16,7 @@ macro_rules! sql_states {
                 }
             }
 
-            /// The state with this code, if it is one that Lakegate raises.
+            /// The state with this code, if it is listed here.
             pub fn from_code(code: &str) -> Option<Self> {
                 match code {
                     $($code => Some(Self::$name),)+

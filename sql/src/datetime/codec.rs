@@ -100,7 +100,7 @@ pub(crate) fn json_encoder<'a>(
     })
 }
 
-fn timestamp_scalar(value: i64, ty: &Type) -> ScalarValue {
+pub(super) fn timestamp_scalar(value: i64, ty: &Type) -> ScalarValue {
     ScalarValue::TimestampMicrosecond(Some(value), (*ty == Type::Timestamptz).then(|| "UTC".into()))
 }
 
@@ -124,7 +124,7 @@ pub(crate) fn parse(text: &str, ty: &Type, context: &Context) -> Result<ScalarVa
     })
 }
 
-pub(crate) fn receive(bytes: &[u8], ty: &Type, _: &Context) -> Result<ScalarValue> {
+pub(crate) fn receive(bytes: &[u8], ty: &Type) -> Result<ScalarValue> {
     let length = usize::try_from(ty.definition().length).unwrap_or(0);
     if bytes.len() < length {
         bail!(ProtocolViolation, "insufficient data left in message");

@@ -8,6 +8,7 @@ use datafusion::common::ScalarValue;
 
 use super::Zone;
 use super::calendar::DAY;
+use super::codec::timestamp_scalar;
 use crate::registry::Kernel;
 use crate::types::Type;
 use crate::{Result, Typed};
@@ -116,8 +117,7 @@ fn first_input_reaching(
     }
     Some(match input {
         Type::Date => ScalarValue::Date32(Some(first.try_into().ok()?)),
-        Type::Timestamptz => ScalarValue::TimestampMicrosecond(Some(first), Some("UTC".into())),
-        _ => ScalarValue::TimestampMicrosecond(Some(first), None),
+        _ => timestamp_scalar(first, input),
     })
 }
 

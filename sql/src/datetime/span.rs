@@ -7,9 +7,8 @@ use arrow::datatypes::IntervalMonthDayNano;
 use serde::{Deserialize, Serialize};
 
 use super::Zone;
-use super::calendar::{
-    self, Civil, DAY, HOUR, MINUTE, SECOND, checked_timestamp, is_finite, split,
-};
+use super::calendar::{self, Civil, DAY, HOUR, MINUTE, checked_timestamp, is_finite, split};
+use crate::number::division_by_zero;
 use crate::registry::native::Native;
 use crate::types::Type;
 use crate::{Error, Result};
@@ -117,7 +116,7 @@ impl Span {
 
     pub(crate) fn divided_by(self, divisor: f64) -> Result<Self> {
         if divisor == 0.0 {
-            bail!(DivisionByZero, "division by zero");
+            return Err(division_by_zero());
         }
         if divisor.is_nan() || (!self.is_finite() && !divisor.is_finite()) {
             return Err(Self::out_of_range());
@@ -156,7 +155,7 @@ impl Span {
 
     /// Hours, minutes, and the microseconds of the seconds, each with the time's sign.
     pub(crate) fn clock(self) -> (i64, i64, i64) {
-        (self.micros / HOUR, self.micros % HOUR / MINUTE, self.micros % (60 * SECOND))
+        (self.micros / HOUR, self.micros % HOUR / MINUTE, self.micros % MINUTE)
     }
 
     /// Adds months and then days on the zone's calendar, and then time.

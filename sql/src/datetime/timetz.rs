@@ -43,7 +43,7 @@ impl Timetz {
         (i128::from(moment) << 64 | i128::from(west)).to_be_bytes()
     }
 
-    pub(super) fn from_storage(bytes: &[u8]) -> Self {
+    fn from_storage(bytes: &[u8]) -> Self {
         let both = i128::from_be_bytes(bytes.try_into().unwrap_or_default());
         let (moment, offset) = ((both >> 64) as i64 - BIAS, (BIAS - both as i64) as i32);
         Self { time: moment + i64::from(offset) * SECOND, offset }

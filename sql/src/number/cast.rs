@@ -19,21 +19,16 @@ use super::{
 };
 use crate::registry::Kernel;
 use crate::types::{NO_TYPMOD, Type};
-use crate::{Context, Result, Typed};
-
-/// Converts a number to exactly `to`.
-pub fn convert(value: Typed, to: &Type, _: &Arc<Context>) -> Result<Typed> {
-    Ok(stored_as(value, to))
-}
+use crate::{Result, Typed};
 
 /// `CAST(value AS to(typmod))`, in the storage that suits the result.
-pub fn cast(value: Typed, to: &Type, typmod: i32, _: &Arc<Context>) -> Result<Typed> {
+pub fn cast(value: Typed, to: &Type, typmod: i32) -> Typed {
     if !matches!(to, Type::Numeric(_)) {
-        return Ok(stored_as(value, to));
+        return stored_as(value, to);
     }
     let Some(modifier) = Modifier::from_typmod(typmod) else {
         let storage = Type::Numeric(digits_of(&value.ty));
-        return Ok(Typed { typmod: NO_TYPMOD, ..narrow(stored_as(value, &storage)) });
+        return Typed { typmod: NO_TYPMOD, ..narrow(stored_as(value, &storage)) };
     };
     // NaN is within any limits, but only the free form holds it.
     let finite = match value.as_constant() {
@@ -54,7 +49,7 @@ pub fn cast(value: Typed, to: &Type, typmod: i32, _: &Arc<Context>) -> Result<Ty
             stored_as(limited, &storage)
         }
     };
-    Ok(Typed { typmod, ..result })
+    Typed { typmod, ..result }
 }
 
 /// A `numeric` constant in its own digits, where they fit. Anything else is left as it is.
@@ -71,7 +66,7 @@ pub fn narrow(constant: Typed) -> Typed {
     constant
 }
 
-/// [`convert`], which needs no context.
+/// Converts a number to exactly `to`.
 pub(crate) fn stored_as(value: Typed, to: &Type) -> Typed {
     if value.ty == *to {
         return value;
@@ -116,7 +111,7 @@ pub(super) fn map(
 }
 
 /// Converts an array of numbers, whose Arrow type tells their SQL type.
-pub fn convert_array(array: &dyn Array, to: &Type) -> Result<ArrayRef> {
+fn convert_array(array: &dyn Array, to: &Type) -> Result<ArrayRef> {
     match (array.data_type(), to) {
         (_, Type::Int2) => to_integers::<Int16Type>(array, to),
         (_, Type::Int4) => to_integers::<Int32Type>(array, to),

@@ -14,10 +14,10 @@ use super::numeric::{MAX_SCALE, MAX_WHOLE_DIGITS, overflow};
 use super::spelling::Spelling;
 use super::{Numeric, not_a_number};
 use crate::types::Type;
-use crate::{Context, Error, Result};
+use crate::{Error, Result};
 
 /// Reads a number's text form, into exactly `ty`'s storage.
-pub fn parse(text: &str, ty: &Type, _: &Context) -> Result<ScalarValue> {
+pub fn parse(text: &str, ty: &Type) -> Result<ScalarValue> {
     Ok(match ty {
         Type::Int2 => integer::<i16>(text, ty)?.into(),
         Type::Int4 => integer::<i32>(text, ty)?.into(),
@@ -29,7 +29,7 @@ pub fn parse(text: &str, ty: &Type, _: &Context) -> Result<ScalarValue> {
 }
 
 /// Reads a number's binary form, into exactly `ty`'s storage.
-pub fn receive(bytes: &[u8], ty: &Type, _: &Context) -> Result<ScalarValue> {
+pub fn receive(bytes: &[u8], ty: &Type) -> Result<ScalarValue> {
     Ok(match ty {
         Type::Int2 => i16::from_be_bytes(exactly(bytes)?).into(),
         Type::Int4 => i32::from_be_bytes(exactly(bytes)?).into(),

@@ -29,7 +29,7 @@ pub fn key(value: &Typed) -> Result<Expr> {
 }
 
 /// The keys of an array of numbers.
-pub fn key_array(array: &dyn Array) -> Result<ArrayRef> {
+fn key_array(array: &dyn Array) -> Result<ArrayRef> {
     Ok(match array.data_type() {
         DataType::Float32 => Arc::new(
             array.as_primitive::<Float32Type>().unary::<_, Float32Type>(|v| (v + 0.0).canonical()),

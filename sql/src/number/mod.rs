@@ -20,14 +20,14 @@ mod tests;
 pub(crate) mod units;
 
 pub(crate) use cast::stored_as;
-pub use cast::{cast, convert, convert_array, narrow};
+pub use cast::{cast, narrow};
 pub use decimal::Decimal;
 pub use float::float_text;
 pub use input::{parse, receive};
-pub use key::{key, key_array, of_key};
+pub use key::{key, of_key};
 pub use modifier::typmod;
 pub(crate) use modifier::within_precision;
-pub(crate) use numeric::NumericBuilder;
+pub(crate) use numeric::{MAX_SCALE, MAX_WHOLE_DIGITS, NumericBuilder, overflow};
 pub use numeric::{Numeric, numerics};
 pub use output::encoder;
 

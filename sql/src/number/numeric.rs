@@ -15,9 +15,9 @@ use crate::types::Type;
 use crate::{Error, Result};
 
 /// The most digits before the point.
-pub(super) const MAX_WHOLE_DIGITS: i32 = 131_072;
+pub(crate) const MAX_WHOLE_DIGITS: i32 = 131_072;
 /// The most digits after the point.
-pub(super) const MAX_SCALE: i32 = 16_383;
+pub(crate) const MAX_SCALE: i32 = 16_383;
 
 /// Any `numeric`, ordered as PostgreSQL orders them. It is also the marker of its free form.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,8 +35,6 @@ pub enum Numeric {
 impl Numeric {
     /// `0`
     pub const ZERO: Self = Self::Finite(Decimal::ZERO);
-    /// `NaN`
-    pub const NAN: Self = Self::NaN;
     /// `Infinity`
     pub const INFINITY: Self = Self::Infinity;
     /// `-Infinity`
@@ -275,7 +273,7 @@ impl Numeric {
     }
 }
 
-pub(super) fn overflow() -> Error {
+pub(crate) fn overflow() -> Error {
     error!(NumericValueOutOfRange, "value overflows numeric format")
 }
 

@@ -39,12 +39,12 @@ proptest! {
 
     #[test]
     fn every_form_keeps_value_and_scale(text in DECIMAL) {
-        let (context, ty) = (Context::detached(), Type::NUMERIC);
-        let stored = parse(&text, &ty, &context).unwrap();
+        let ty = Type::NUMERIC;
+        let stored = parse(&text, &ty).unwrap();
         let array = stored.to_array().unwrap();
         let printed = String::from_utf8(encoded(&array, &ty, Format::Text)).unwrap();
         prop_assert_eq!(printed, both(&text).1.to_plain_string());
-        prop_assert_eq!(receive(&encoded(&array, &ty, Format::Binary), &ty, &context).unwrap(), stored);
+        prop_assert_eq!(receive(&encoded(&array, &ty, Format::Binary), &ty).unwrap(), stored);
     }
 
     #[test]
@@ -66,7 +66,7 @@ proptest! {
     #[test]
     fn no_binary_input_panics(words in prop::collection::vec(prop_oneof![0..4u16, any::<u16>()], 0..8)) {
         let bytes: Vec<u8> = words.into_iter().flat_map(u16::to_be_bytes).collect();
-        if let Err(error) = receive(&bytes, &Type::NUMERIC, &Context::detached()) {
+        if let Err(error) = receive(&bytes, &Type::NUMERIC) {
             prop_assert!(["08P01", "22P03"].contains(&error.state.code()));
         }
     }

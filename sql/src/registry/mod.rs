@@ -15,7 +15,7 @@ use datafusion::logical_expr::{Expr, SortExpr};
 
 pub use kernel::{Kernel, is_deeper};
 
-use crate::types::{Fields, Type};
+use crate::types::Type;
 use crate::{Context, Result, Typed};
 
 /// All functions and operators, by name. An operator's name is its symbol.
@@ -103,14 +103,6 @@ impl Rows {
     /// The rows of a list.
     pub fn of(list: Typed) -> Self {
         Self { list, column_name: None, stream: None }
-    }
-
-    /// The columns, if there are several.
-    pub fn fields(&self) -> Option<&Fields> {
-        match self.list.ty.element()? {
-            Type::Record(fields) => Some(fields),
-            _ => None,
-        }
     }
 }
 

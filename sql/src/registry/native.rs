@@ -23,7 +23,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{self as arrow_types, Field, IntervalMonthDayNano};
 
 use super::{Body, Kernel, Registry, Rows, Signature};
-use crate::types::{ObjectKind, Type};
+use crate::types::Type;
 use crate::values::convert;
 use crate::{Context, Result, Typed};
 
@@ -102,8 +102,6 @@ primitives! {
     Timestamptz: Type::Timestamptz, TimestampMicrosecondType, i64;
     Interval: Type::Interval, IntervalMonthDayNanoType, IntervalMonthDayNano;
     Oid: Type::Oid, UInt32Type, u32;
-    RegClass: Type::Reg(ObjectKind::Relation), UInt32Type, u32;
-    RegType: Type::Reg(ObjectKind::Type), UInt32Type, u32;
 }
 strings!(Text, Bpchar, Name, Char, Json, Jsonb, JsonPath, Void);
 marker!(Bool, Type::Bool, BooleanArray, bool, bool, as_boolean, BooleanArray::from);

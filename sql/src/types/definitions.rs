@@ -100,7 +100,7 @@ static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(|| {
 });
 
 impl Type {
-    /// The definition of this type or, for an array, of its elements.
+    /// The definition of this type or, for an array, of its elements. A lake value has `jsonb`'s.
     pub fn definition(&self) -> &'static Definition {
         let describes = |row: &&Definition| match (self.innermost(), &row.ty) {
             (Self::Numeric(_), Self::Numeric(_))

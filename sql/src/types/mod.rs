@@ -136,7 +136,7 @@ pub enum ObjectKind {
 /// A column of a table or a result.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Column {
-    /// The name, exactly as SQL must quote it.
+    /// The name in its own case, without quotes.
     pub name: String,
     /// The type.
     pub ty: Type,

@@ -12,7 +12,7 @@ use super::{Family, Format, Lambda, coercion, constant, json, nested, parse, pri
 use crate::registry::Kernel;
 use crate::registry::native::{Bool, Bpchar, Char, Int4, Int8, Jsonb, Oid, Text};
 use crate::types::{Fields, Type};
-use crate::{Context, Error, Result, Typed, datetime, number};
+use crate::{Context, Result, Typed, datetime, number};
 
 /// Casts to exactly `to`, storage too, or fails with 42846. A value that has that type is
 /// returned as it is. Widening between integers is DataFusion's own `Cast`, which it can unwrap.
@@ -28,7 +28,7 @@ pub fn convert(value: Typed, to: &Type, context: &Arc<Context>) -> Result<Typed>
         return Ok(Typed::constant(parse(text, to, context)?, to.clone()));
     }
     match (Family::of(&value.ty), Family::of(to)) {
-        (Family::Number, Family::Number) => number::convert(value, to, context),
+        (Family::Number, Family::Number) => Ok(number::stored_as(value, to)),
         (Family::DateTime, Family::DateTime) => datetime::convert(value, to, context),
         _ => Ok(Typed::new(across_families(value, to, context)?.expr, to.clone())),
     }
@@ -57,7 +57,7 @@ pub fn cast(mut value: Typed, to: &Type, typmod: i32, context: &Arc<Context>) ->
                 value = convert(value, to, context)?;
             }
             match family {
-                Family::Number => number::cast(value, to, typmod, context)?,
+                Family::Number => number::cast(value, to, typmod),
                 Family::DateTime => datetime::cast(value, to, typmod, context)?,
                 Family::Other => typmod::fit_string(value, typmod, context),
             }
@@ -104,7 +104,7 @@ fn across_families(value: Typed, to: &Type, context: &Arc<Context>) -> Result<Ty
             Ok(char_byte(text).cast_signed().into())
         }),
         (T::Int4, T::Char) => Kernel::by_row::<(Int4,), Char>("char", context, |_, (code,)| {
-            let byte = i8::try_from(code).map_err(|_| out_of_range("\"char\""))?;
+            let byte = i8::try_from(code).map_err(|_| number::out_of_range(&T::Char))?;
             Ok(char_text(byte.cast_unsigned()).into())
         }),
         (T::Bpchar, T::Text | T::Varchar | T::Name) => return Ok(without_padding(value)),
@@ -118,7 +118,7 @@ fn across_families(value: Typed, to: &Type, context: &Arc<Context>) -> Result<Ty
         }
         (T::Int8, T::Oid | T::Reg(_)) => {
             Kernel::by_row::<(Int8,), Oid>("oid", context, |_, (n,)| {
-                u32::try_from(n).map_err(|_| out_of_range("OID"))
+                u32::try_from(n).map_err(|_| error!(NumericValueOutOfRange, "OID out of range"))
             })
         }
         (T::Oid | T::Reg(_), T::Int4) => {
@@ -135,10 +135,6 @@ fn across_families(value: Typed, to: &Type, context: &Arc<Context>) -> Result<Ty
         _ => reader(to, context),
     };
     Ok(kernel.call([value]))
-}
-
-fn out_of_range(what: &str) -> Error {
-    error!(NumericValueOutOfRange, "{what} out of range")
 }
 
 /// A `character` value as `text`, which is also how it compares.

@@ -15,7 +15,7 @@ pub(super) const NODE_TREE: Oid = 194;
 /// Reads a value's text form, into exactly `ty`'s storage.
 pub fn parse(text: &str, ty: &Type, context: &Context) -> Result<ScalarValue> {
     match Family::of(ty) {
-        Family::Number => return number::parse(text, ty, context),
+        Family::Number => return number::parse(text, ty),
         Family::DateTime => return datetime::parse(text, ty, context),
         Family::Other => {}
     }
@@ -61,8 +61,8 @@ pub fn parse(text: &str, ty: &Type, context: &Context) -> Result<ScalarValue> {
 /// Reads a value's binary form, into exactly `ty`'s storage.
 pub fn receive(bytes: &[u8], ty: &Type, context: &Context) -> Result<ScalarValue> {
     match Family::of(ty) {
-        Family::Number => return number::receive(bytes, ty, context),
-        Family::DateTime => return datetime::receive(bytes, ty, context),
+        Family::Number => return number::receive(bytes, ty),
+        Family::DateTime => return datetime::receive(bytes, ty),
         Family::Other => {}
     }
     Ok(match (ty, bytes) {
@@ -117,10 +117,7 @@ pub fn constant(bytes: &[u8], format: Format, ty: &Type, context: &Context) -> R
         let ty = input.own_type(&scalar);
         return Ok(Typed::constant(input.stored_as(&ty)?, ty));
     }
-    let value = match format {
-        Format::Text => parse(utf8(bytes)?, &scalar, context)?,
-        Format::Binary => receive(bytes, &scalar, context)?,
-    };
+    let value = read(bytes, format, &scalar, context)?;
     let constant = Typed::constant(value, scalar);
     Ok(if constant.ty == Type::NUMERIC { number::narrow(constant) } else { constant })
 }

@@ -3,13 +3,11 @@
 use std::borrow::Cow;
 
 use super::Value;
+use crate::number::{MAX_SCALE, MAX_WHOLE_DIGITS, overflow};
 use crate::{Error, Result};
 
 /// How deeply arrays and objects may nest. It bounds every recursion over a [`Value`].
 const MAX_DEPTH: usize = 500;
-/// The limits of `numeric`.
-const MAX_WHOLE_DIGITS: i64 = 131_072;
-const MAX_FRACTION_DIGITS: i64 = 16_383;
 
 /// Checks the syntax, which is all that the type `json` asks.
 pub(crate) fn validate(text: &str) -> Result<()> {
@@ -41,10 +39,9 @@ pub(crate) fn plain_number(number: &str) -> Result<Cow<'_, str>> {
     let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, ""));
     let magnitude = mantissa.trim_start_matches('-');
     let is_zero = magnitude.bytes().all(|byte| matches!(byte, b'0' | b'.'));
-    if exponent.is_empty() && number.len() as i64 <= MAX_FRACTION_DIGITS {
+    if exponent.is_empty() && number.len() <= MAX_SCALE as usize {
         return Ok(if is_zero { magnitude } else { number }.into());
     }
-    let overflow = || error!(NumericValueOutOfRange, "value overflows numeric format");
     let exponent: i32 =
         if exponent.is_empty() { Ok(0) } else { exponent.parse() }.map_err(|_| overflow())?;
     let (whole, fraction) = magnitude.split_once('.').unwrap_or((magnitude, ""));
@@ -52,7 +49,7 @@ pub(crate) fn plain_number(number: &str) -> Result<Cow<'_, str>> {
     let digits = digits.trim_start_matches('0');
     let scale = fraction.len() as i64 - i64::from(exponent);
     let whole_digits = if is_zero { 0 } else { digits.len() as i64 - scale };
-    if scale > MAX_FRACTION_DIGITS || whole_digits > MAX_WHOLE_DIGITS {
+    if scale > i64::from(MAX_SCALE) || whole_digits > i64::from(MAX_WHOLE_DIGITS) {
         return Err(overflow());
     }
     let zeros = |count: i64| "0".repeat(count.max(0) as usize);
