@@ -25,7 +25,7 @@ pub struct StorageConfig {
 }
 
 /// The transport does the retrying.
-fn no_retries() -> RetryConfig {
+pub(crate) fn no_retries() -> RetryConfig {
     RetryConfig { max_retries: 0, ..RetryConfig::default() }
 }
 

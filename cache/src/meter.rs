@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// The requests made on behalf of one scan. A retry is a request like any other.
+/// The requests made on behalf of one scan or lookup. A retry is a request like any other.
 #[derive(Debug, Default)]
 pub struct Meter {
     /// LIST requests.
@@ -12,9 +12,9 @@ pub struct Meter {
     pub gets: AtomicU64,
     /// Bytes received.
     pub bytes: AtomicU64,
-    /// Calls to a metastore or REST catalog.
+    /// Calls to a catalog of any kind but files.
     pub catalog_calls: AtomicU64,
-    /// Requests that the store asked us to slow down with.
+    /// Requests that the store answered by asking us to slow down.
     pub throttled: AtomicU64,
 }
 
@@ -39,14 +39,7 @@ impl Meter {
             throttled: take(&self.throttled),
         }
     }
-}
 
-tokio::task_local! {
-    /// `object_store` carries nothing of ours down to a listing's requests, so the task does.
-    pub(crate) static CURRENT: Arc<Meter>;
-}
-
-impl Meter {
     pub(crate) fn count_list(&self) {
         self.lists.fetch_add(1, Ordering::Relaxed);
     }
@@ -55,4 +48,9 @@ impl Meter {
         self.gets.fetch_add(1, Ordering::Relaxed);
         self.bytes.fetch_add(bytes as u64, Ordering::Relaxed);
     }
+}
+
+tokio::task_local! {
+    /// `object_store` carries nothing of ours down to a listing's requests, so the task does.
+    pub(crate) static CURRENT: Arc<Meter>;
 }

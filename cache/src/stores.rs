@@ -1,4 +1,4 @@
-//! Reads and writes objects by location.
+//! Finds the client for a location, and reads objects through it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -8,7 +8,6 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
-use object_store::ObjectStoreExt;
 use object_store::aws::AwsCredentialProvider;
 use object_store::local::LocalFileSystem;
 use parking_lot::Mutex;
@@ -226,17 +225,6 @@ impl Stores {
         });
         let source = Source { identity, size, meter: Arc::clone(&self.meter), fetch };
         self.shared.blocks.read(source, ranges).await
-    }
-
-    /// Writes a whole object.
-    pub async fn write(&self, location: &str, content: Bytes) -> Result<()> {
-        let location = Location::parse(location)?;
-        self.run("write", &location, |client, at| {
-            async move { client.put(&at.key, content.into()).await }.boxed()
-        })
-        .await?;
-        self.forget_listings_around(&location).await;
-        Ok(())
     }
 
     async fn read_local(

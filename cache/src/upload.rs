@@ -50,6 +50,13 @@ impl Stores {
         })
     }
 
+    /// Writes a whole object, as an [`Upload`] does.
+    pub async fn write(&self, location: &str, content: &[u8]) -> Result<()> {
+        let mut upload = self.upload(location, None)?;
+        upload.write(content).await?;
+        upload.finish().await
+    }
+
     /// Deletes objects. One that is already gone is no failure.
     pub async fn delete(&self, locations: Vec<String>) -> Result<()> {
         let deletes = stream::iter(locations).map(|location| self.delete_one(location));

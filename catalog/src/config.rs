@@ -1,6 +1,7 @@
 //! The kinds of catalog, and how each is opened.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use lakegate_sql::{Result, error};
 
@@ -92,4 +93,13 @@ impl Opener<'_> {
         self.opened.push((name, Arc::clone(&catalog)));
         Ok(catalog)
     }
+}
+
+/// The value of a key that holds a length of time, which may not be zero.
+pub(crate) fn duration(key: &str, text: &Option<String>) -> Result<Option<Duration>> {
+    let parse = |text: &String| {
+        let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero());
+        time.ok_or_else(|| error!(ConfigFileError, "{key} \"{text}\" must look like \"10s\""))
+    };
+    text.as_ref().map(parse).transpose()
 }

@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use object_store::StaticCredentialProvider;
 use object_store::aws::{
     AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential, AwsCredentialProvider,
 };
-use object_store::{RetryConfig, StaticCredentialProvider};
 use url::Url;
 
 use self::keys::AmbientKeys;
+use crate::cloud::no_retries;
 use crate::transport::Transport;
 use crate::{StoreError, StoreErrorKind};
 
@@ -98,7 +99,7 @@ impl S3Config {
         let builder = AmazonS3Builder::from_env()
             .with_bucket_name(bucket)
             .with_region(self.region())
-            .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
+            .with_retry(no_retries())
             .with_credentials(keys)
             .with_http_connector(transport);
         // Sessions are made at AWS's own address, so another endpoint has none.

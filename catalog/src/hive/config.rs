@@ -6,6 +6,8 @@ use lakegate_cache::S3Config;
 use lakegate_sql::{Result, error};
 use url::Url;
 
+use crate::config::duration;
+
 const DEFAULT_PORT: u16 = 9083;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -55,8 +57,6 @@ impl HiveConfig {
 
     /// How long one address may take over one call.
     pub(super) fn timeout(&self) -> Result<Duration> {
-        let Some(text) = &self.timeout else { return Ok(DEFAULT_TIMEOUT) };
-        let timeout = humantime::parse_duration(text).ok().filter(|time| !time.is_zero());
-        timeout.ok_or_else(|| error!(ConfigFileError, "timeout \"{text}\" must look like \"10s\""))
+        Ok(duration("timeout", &self.timeout)?.unwrap_or(DEFAULT_TIMEOUT))
     }
 }

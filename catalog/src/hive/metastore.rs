@@ -1,4 +1,4 @@
-//! The Thrift calls that we make, all of which Hive 2.3 through 4 have.
+//! The Thrift calls that read a metastore, all of which Hive 2.3 through 4 have.
 
 mod change;
 

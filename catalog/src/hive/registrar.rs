@@ -5,7 +5,7 @@ use hive_metastore::{FieldSchema, SerDeInfo, StorageDescriptor, Table};
 use iceberg::spec::{PrimitiveType, TableMetadata, Type};
 use itertools::Itertools;
 use lakegate_cache::Meter;
-use lakegate_sql::{Error, Result, bail, error};
+use lakegate_sql::{Error, Result, error};
 use pilota::FastStr;
 
 use super::metastore::{Changes, Lock};
@@ -13,7 +13,7 @@ use super::properties::Properties;
 use super::{HiveCatalog, is_plain};
 use crate::TableName;
 use crate::iceberg::IcebergView;
-use crate::iceberg::write::{Outcome, Proposal, Registrar, Stored};
+use crate::iceberg::write::{Outcome, Proposal, Registrar, Stored, overtaken};
 
 impl HiveCatalog {
     /// A table's entry, and its `metadata_location`.
@@ -108,7 +108,7 @@ impl Registrar for HiveCatalog {
         let lock = changes.lock(name).await?;
         let dropped = async {
             if self.entry(name).await?.map(|(_, file)| file) != table.file {
-                bail!(SerializationFailure, "could not drop \"{name}\" due to concurrent update");
+                return Err(overtaken("drop", name));
             }
             changes.drop_table(name).await
         };

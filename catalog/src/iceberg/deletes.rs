@@ -8,12 +8,9 @@ use lakegate_sql::{Error, Result};
 use super::manifest::{Content, Entry, Format};
 use super::schema::{Field, FieldType};
 use super::value::Primitive;
-use super::version::{PartitionKey, Run, Version, bytes_at};
+use super::version::{PartitionKey, Run, Version};
 use crate::format::avro::malformed;
 use crate::{Deletes, EqualityDeletes, KeyField, PositionDeletes};
-
-/// The id of `file_path` in position delete files.
-const FILE_PATH: i32 = 2_147_483_546;
 
 /// A snapshot's delete files, by what they can apply to.
 pub(super) struct DeleteIndex<'a> {
@@ -95,10 +92,7 @@ impl<'a> DeleteIndex<'a> {
             (Format::Puffin, ..) => return Err(invalid(entry)),
             _ => PositionDeletes::File(entry.object()?, entry.file_format()?),
         };
-        let paths = (
-            bytes_at(run.manifest.lower_bounds.get(&FILE_PATH), row),
-            bytes_at(run.manifest.upper_bounds.get(&FILE_PATH), row),
-        );
+        let paths = run.path_bounds(row);
         let positions = Positions { sequence_number: run.sequence_number(entry), paths, source };
         match referenced.or(paths.0.filter(|_| paths.0 == paths.1)) {
             Some(path) => self.by_path.entry(path).or_default().push(positions),

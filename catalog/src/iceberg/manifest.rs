@@ -10,6 +10,9 @@ use lakegate_sql::{Error, Result};
 
 use crate::format::avro::{Atom, Container, Cursor, Shape, malformed};
 
+/// The id of `file_path` in position delete files.
+pub(super) const FILE_PATH: i32 = 2_147_483_546;
+
 /// The ids of the fields that are read, for writers that leave ids out.
 #[rustfmt::skip]
 const IDS: &[(&str, i32)] = &[

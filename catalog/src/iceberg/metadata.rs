@@ -2,6 +2,7 @@
 //!
 //! Only what reading needs is parsed, so that a feature elsewhere in the file costs no table.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
 
@@ -47,7 +48,7 @@ pub(super) struct Metadata {
     pub(super) refs: BTreeMap<String, Reference>,
     #[serde(skip)]
     pub(super) name_mapping: Option<NameMapping>,
-    /// The length of its JSON, which is close to its size in memory.
+    /// The length of its JSON, from which its size in memory is guessed.
     #[serde(skip)]
     pub(super) length: usize,
 }
@@ -106,17 +107,21 @@ pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Defaul
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// The JSON in a metadata file, which may be gzipped.
+pub(super) fn inflate(content: &[u8]) -> Result<Cow<'_, [u8]>> {
+    if !content.starts_with(&[0x1F, 0x8B]) {
+        return Ok(Cow::Borrowed(content));
+    }
+    let mut inflated = Vec::new();
+    MultiGzDecoder::new(content).read_to_end(&mut inflated).map_err(malformed)?;
+    Ok(Cow::Owned(inflated))
+}
+
 impl Metadata {
     /// Reads JSON, which may be gzipped.
     pub(super) fn parse(content: &[u8]) -> Result<Self> {
-        let mut inflated = Vec::new();
-        let content = if content.starts_with(&[0x1F, 0x8B]) {
-            MultiGzDecoder::new(content).read_to_end(&mut inflated).map_err(malformed)?;
-            &inflated
-        } else {
-            content
-        };
-        let mut metadata: Self = serde_json::from_slice(content).map_err(malformed)?;
+        let content = inflate(content)?;
+        let mut metadata: Self = serde_json::from_slice(&content).map_err(malformed)?;
         if metadata.format_version > NEWEST_FORMAT_VERSION {
             let version = metadata.format_version;
             return Err(Error::unsupported(format!("Iceberg format version {version}")));

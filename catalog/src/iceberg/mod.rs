@@ -2,7 +2,7 @@
 //!
 //! A catalog gives a table's `metadata`, from which a `version` is chosen. Its `manifest_list` and
 //! `manifest`s are decoded once into the `cache`. A `table` selects files by judging their `bounds`,
-//! and attaches their `deletes`.
+//! and attaches their `deletes`. All that changes a table is in [`mod@write`].
 
 mod bounds;
 mod cache;
@@ -48,7 +48,7 @@ pub fn base_name(name: &TableName) -> TableName {
 
 /// The table whose metadata file is at `metadata_location`. `name` may end in `$snapshots` or the
 /// like, for a metadata table.
-pub async fn load_table(
+pub(crate) async fn load_table(
     name: &TableName,
     metadata_location: &str,
     as_of: Option<&AsOf>,

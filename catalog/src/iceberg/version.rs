@@ -8,7 +8,7 @@ use lakegate_cache::Stores;
 use lakegate_sql::{AsOf, Error, Result};
 
 use super::MetadataCache;
-use super::manifest::{Entry, Manifest};
+use super::manifest::{Entry, FILE_PATH, Manifest};
 use super::manifest_list::{Listed, ManifestList};
 use super::metadata::{Metadata, Snapshot};
 use super::partition::{PartitionField, PartitionSpec};
@@ -142,6 +142,14 @@ impl Run<'_> {
 
     pub(super) fn sequence_number(&self, entry: &Entry) -> i64 {
         entry.sequence_number.unwrap_or(self.sequence_number)
+    }
+
+    /// The lower and upper bound on the paths that a position delete file names.
+    pub(super) fn path_bounds(&self, row: usize) -> (Option<&[u8]>, Option<&[u8]>) {
+        (
+            bytes_at(self.manifest.lower_bounds.get(&FILE_PATH), row),
+            bytes_at(self.manifest.upper_bounds.get(&FILE_PATH), row),
+        )
     }
 
     /// The values of the spec's field at `position`.

@@ -7,6 +7,7 @@ use lakegate_sql::{Result, bail, error};
 use percent_encoding::percent_decode_str;
 
 use super::tls::TlsOptions;
+use crate::config::duration;
 
 const DEFAULT_CONNECTIONS: usize = 16;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -87,14 +88,6 @@ impl PostgresConfig {
         };
         Ok(Settings { connection, tls, max_connections, timeouts })
     }
-}
-
-fn duration(key: &str, text: &Option<String>) -> Result<Option<Duration>> {
-    let parse = |text: &String| {
-        let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero());
-        time.ok_or_else(|| error!(ConfigFileError, "{key} \"{text}\" must look like \"10s\""))
-    };
-    text.as_ref().map(parse).transpose()
 }
 
 /// Takes out the parameters of libpq's that the driver lacks, and leaves it the rest.

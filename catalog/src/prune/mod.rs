@@ -43,8 +43,8 @@ pub trait Bounds {
         None
     }
 
-    /// Whether each container's column may hold one of `values`, as a bucket number or a Bloom
-    /// filter tells. The values are in the column's storage type, and none is NULL.
+    /// Whether each container's column may hold one of `values`, as a bucket number tells.
+    /// The values are in the column's storage type, and none is NULL.
     fn may_hold(&self, _index: usize, _values: &ArrayRef) -> Option<BooleanBuffer> {
         None
     }
@@ -140,12 +140,6 @@ impl Filter {
     /// The indexes of the columns whose bounds can rule rows out.
     pub fn bounded_columns(&self) -> Vec<usize> {
         self.0.operands.iter().filter_map(Operand::plain_column).sorted_unstable().dedup().collect()
-    }
-
-    /// The indexes of the columns for which [`Bounds::may_hold`] may be asked.
-    pub fn equality_columns(&self) -> Vec<usize> {
-        let operands = self.0.predicate.sought_operands().into_iter().map(|n| &self.0.operands[n]);
-        operands.filter_map(Operand::plain_column).sorted_unstable().dedup().collect()
     }
 
     /// Judges containers by their bounds. Where a condition's columns each have one known value in

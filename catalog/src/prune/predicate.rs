@@ -75,17 +75,6 @@ impl Predicate {
     fn conjunction(parts: Vec<Self>, negated: bool) -> Self {
         if negated { Self::Or(parts) } else { Self::and(parts) }
     }
-
-    /// The operands that are tested for membership of a list.
-    pub(super) fn sought_operands(&self) -> Vec<usize> {
-        match self {
-            Self::And(parts) | Self::Or(parts) => {
-                parts.iter().flat_map(Self::sought_operands).collect()
-            }
-            Self::Test(operand, Test::In(_)) => vec![*operand],
-            _ => Vec::new(),
-        }
-    }
 }
 
 impl Operand {

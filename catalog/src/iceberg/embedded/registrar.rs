@@ -10,7 +10,8 @@ use uuid::Uuid;
 use super::{ADD_SCHEMA, EmbeddedCatalog};
 use crate::iceberg::IcebergView;
 use crate::iceberg::write::{
-    Outcome, Proposal, Registrar, Stored, duplicate_schema, harmless, missing_schema, schema_in_use,
+    Outcome, Proposal, Registrar, Stored, duplicate_schema, harmless, missing_schema, overtaken,
+    schema_in_use,
 };
 use crate::{Catalog, Lookup, TableName, store_error};
 
@@ -73,7 +74,7 @@ impl EmbeddedCatalog {
             transaction.execute(ADD_SCHEMA, [catalog, schema]).map(|_| dropped)
         });
         if dropped.await? == 0 {
-            bail!(SerializationFailure, "could not drop \"{name}\" due to concurrent update");
+            return Err(overtaken("drop", name));
         }
         Ok(())
     }
@@ -151,18 +152,14 @@ impl Registrar for EmbeddedCatalog {
         };
         view.add_to(&mut metadata)?;
         let (stores, new) = (&self.environment.stores, format!("{folder}/{id}.metadata.json"));
-        let mut upload = stores.upload(&new, None).map_err(store_error)?;
-        upload.write(metadata.to_string().as_bytes()).await.map_err(store_error)?;
-        upload.finish().await.map_err(store_error)?;
+        stores.write(&new, metadata.to_string().as_bytes()).await.map_err(store_error)?;
         let outcome = self.point(name, "VIEW", old.clone(), new.clone()).await?;
         // A file holds all of a view's versions, so only the current one is needed.
         let unused = if matches!(outcome, Ok(true)) { old } else { Some(new) };
         unused.into_iter().for_each(|file| stores.discard(file));
         match outcome? {
             true => Ok(()),
-            false => {
-                bail!(SerializationFailure, "could not create \"{name}\" due to concurrent update")
-            }
+            false => Err(overtaken("create", name)),
         }
     }
 

@@ -16,6 +16,7 @@ use reqwest::header::{ETAG, HeaderMap, HeaderValue, IF_NONE_MATCH};
 use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 use tokio::sync::Mutex;
 use url::Url;
 
@@ -133,11 +134,7 @@ impl Client {
     ) -> Result<Answer> {
         let server = self.server(meter).await?;
         if !server.offers(route) {
-            let (name, endpoint) = (&self.name, route.endpoint());
-            return Err(error!(
-                FeatureNotSupported,
-                "catalog \"{name}\" does not offer {endpoint}"
-            ));
+            return Err(self.not_offered(route.endpoint()));
         }
         let mut request = self.http.get(self.url(&server, route));
         if let Some(page) = page {
@@ -146,8 +143,8 @@ impl Client {
         if let Some(etag) = etag {
             request = request.header(IF_NONE_MATCH, etag);
         }
-        if matches!(route, Route::Table(..)) && self.config.vended_credentials.unwrap_or(true) {
-            request = request.header("X-Iceberg-Access-Delegation", "vended-credentials");
+        if matches!(route, Route::Table(..)) {
+            request = self.asking_for_keys(request);
         }
         self.in_time(self.send(request, meter)).await
     }
@@ -186,6 +183,25 @@ impl Client {
         })
     }
 
+    /// The JSON of the metadata in an answer that holds a table.
+    pub(super) fn table_metadata<'a>(&self, answer: &'a Answer) -> Result<&'a str> {
+        #[derive(Deserialize)]
+        struct Body<'b> {
+            #[serde(borrow)]
+            metadata: &'b RawValue,
+        }
+
+        let Body { metadata } = self.decode::<Body<'a>>(answer)?;
+        Ok(metadata.get())
+    }
+
+    fn asking_for_keys(&self, request: RequestBuilder) -> RequestBuilder {
+        match self.config.vended_credentials.unwrap_or(true) {
+            true => request.header("X-Iceberg-Access-Delegation", "vended-credentials"),
+            false => request,
+        }
+    }
+
     async fn send(&self, request: RequestBuilder, meter: &Meter) -> Result<Answer> {
         let (mut delays, mut may_renew) = (RETRY_DELAYS.into_iter(), true);
         loop {
@@ -222,6 +238,10 @@ impl Client {
             Err(self
                 .unreachable(&format!("no answer in {}", humantime::format_duration(self.timeout))))
         })
+    }
+
+    fn not_offered(&self, endpoint: &str) -> Error {
+        error!(FeatureNotSupported, "catalog \"{}\" does not offer {endpoint}", self.name)
     }
 
     fn unreachable(&self, cause: &str) -> Error {

@@ -2,72 +2,39 @@
 
 mod auth;
 mod client;
+mod config;
+mod listing;
 mod registrar;
 mod storage;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use lakegate_cache::{Meter, S3Config, Stores, Weigh};
-use lakegate_sql::{AsOf, Error, Result, error};
+use lakegate_cache::{Meter, Stores, Weigh};
+use lakegate_sql::{AsOf, Error, Result};
 use parking_lot::RwLock;
 use reqwest::StatusCode;
 use reqwest::header::HeaderValue;
-use serde::Deserialize;
 use serde_json::Value as Json;
-use serde_json::value::RawValue;
 
 use self::client::{Answer, Client, Route};
+pub use self::config::RestConfig;
 use self::storage::Access;
 use super::cache::Cached;
-use super::metadata::{Metadata, or_default};
+use super::metadata::Metadata;
 use super::version::Version;
 use super::write::Registrar;
 use super::{IcebergView, base_name, open_table, open_view};
 use crate::environment::Answers;
 use crate::{Catalog, Environment, Lookup, Table, TableEntry, TableName};
 
-/// How many namespaces are listed at once.
-const CONCURRENT_LISTINGS: usize = 16;
 /// How many tables `check` tries, in search of one that has files.
 const CHECKED_TABLES: usize = 10;
-
-/// The settings of a REST catalog.
-#[derive(Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RestConfig {
-    /// Its address, up to `/v1`.
-    pub uri: String,
-    /// Which of the server's warehouses to use.
-    pub warehouse: Option<String>,
-    /// The prefix of its routes, where the server does not give one.
-    pub prefix: Option<String>,
-    /// A bearer token.
-    pub token: Option<String>,
-    /// `client_id:client_secret`, to be exchanged for tokens.
-    pub credential: Option<String>,
-    /// Where that is done, if not at the catalog.
-    pub oauth2_server_uri: Option<String>,
-    /// The OAuth2 scope, if not `catalog`.
-    pub scope: Option<String>,
-    /// The OAuth2 audience.
-    pub audience: Option<String>,
-    /// Whether to ask the catalog for storage keys, as is the default.
-    pub vended_credentials: Option<bool>,
-    /// How long a call may take, with its retries.
-    pub timeout: Option<String>,
-    /// Headers for every request.
-    #[serde(default)]
-    pub headers: BTreeMap<String, String>,
-    /// Its own store.
-    pub s3: Option<S3Config>,
-}
 
 /// A catalog that speaks Iceberg's REST protocol. A nested namespace is a schema with dots in its name.
 #[derive(Clone)]
@@ -98,21 +65,6 @@ struct LoadedTable {
     stores: Stores,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Page {
-    #[serde(default, deserialize_with = "or_default")]
-    namespaces: Vec<Vec<String>>,
-    #[serde(default, deserialize_with = "or_default")]
-    identifiers: Vec<Identifier>,
-    next_page_token: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Identifier {
-    name: String,
-}
-
 impl RestCatalog {
     /// Makes no request.
     pub fn new(name: &str, config: RestConfig, environment: Environment) -> Result<Self> {
@@ -124,56 +76,6 @@ impl RestCatalog {
             namespaces: Arc::default(),
             hasher: RandomState::new(),
         })
-    }
-
-    /// All the pages of a listing as one, or the answer that ended it.
-    async fn list(&self, route: Route<'_>, meter: &Meter) -> Result<Result<Page, Answer>> {
-        let (mut all, mut token, mut seen) = (Page::default(), String::new(), HashSet::new());
-        while seen.insert(token.clone()) {
-            let answer = self.client.get(route, Some(&token), None, meter).await?;
-            if !answer.status.is_success() && token.is_empty() {
-                return Ok(Err(answer));
-            }
-            let page: Page = self.client.decode(&answer)?;
-            all.namespaces.extend(page.namespaces);
-            all.identifiers.extend(page.identifiers);
-            match page.next_page_token.filter(|next| !next.is_empty()) {
-                Some(next) => token = next,
-                None => return Ok(Ok(all)),
-            }
-        }
-        Err(error!(IoError, "catalog \"{}\" repeats a page token", self.client.name))
-    }
-
-    async fn children(&self, parent: &[String], meter: &Meter) -> Result<Vec<Vec<String>>> {
-        let page = match self.list(Route::Namespaces(parent), meter).await? {
-            Ok(page) => page,
-            // Catalogs without nesting refuse the question, each in its own way.
-            Err(answer)
-                if !parent.is_empty()
-                    && matches!(answer.status.as_u16(), 400 | 403..=406 | 501) =>
-            {
-                Page::default()
-            }
-            Err(answer) => self.client.decode(&answer)?,
-        };
-        // Others ignore the parent, and list the top level again.
-        let is_child =
-            |levels: &Vec<String>| levels.len() > parent.len() && levels.starts_with(parent);
-        Ok(page.namespaces.into_iter().filter(is_child).collect())
-    }
-
-    /// The levels of a schema's namespace, unless no namespace can have that name.
-    async fn namespace(&self, schema: &str, lookup: &Lookup) -> Result<Option<Vec<String>>> {
-        if !is_addressable(schema) {
-            return Ok(None);
-        }
-        if schema.contains('.') && !self.namespaces.read().contains_key(schema) {
-            // One who may not list namespaces may still read their tables.
-            let _ = self.schemas(lookup).await;
-        }
-        let listed = self.namespaces.read().get(schema).cloned();
-        Ok(listed.or_else(|| Some(schema.split('.').map(str::to_owned).collect())))
     }
 
     async fn load(&self, name: &TableName, lookup: &Lookup) -> Result<Option<Loaded>> {
@@ -246,13 +148,7 @@ impl RestCatalog {
         answer: &Answer,
         known: Option<&LoadedTable>,
     ) -> Result<(u64, Arc<Metadata>)> {
-        #[derive(Deserialize)]
-        struct Body<'a> {
-            #[serde(borrow)]
-            metadata: &'a RawValue,
-        }
-
-        let json = self.client.decode::<Body<'_>>(answer)?.metadata.get();
+        let json = self.client.table_metadata(answer)?;
         let digest = self.hasher.hash_one(json);
         if let Some(known) = known.filter(|known| known.digest == digest) {
             return Ok((digest, Arc::clone(&known.metadata)));
@@ -260,56 +156,6 @@ impl RestCatalog {
         let json = answer.body.slice_ref(json.as_bytes());
         let parsing = tokio::task::spawn_blocking(move || Metadata::parse(&json));
         Ok((digest, Arc::new(parsing.await.map_err(Error::internal)??)))
-    }
-
-    async fn list_schemas(&self, lookup: &Lookup) -> Result<Arc<[String]>> {
-        let (mut found, mut parents) = (BTreeMap::new(), vec![Vec::new()]);
-        while !parents.is_empty() {
-            let listings =
-                stream::iter(0..parents.len()).map(|n| self.children(&parents[n], &lookup.meter));
-            let children: Vec<_> = listings.buffered(CONCURRENT_LISTINGS).try_concat().await?;
-            parents = children;
-            parents.retain(|levels| found.insert(levels.join("."), levels.clone()).is_none());
-        }
-        let names = found.keys().cloned().collect();
-        *self.namespaces.write() = found;
-        Ok(names)
-    }
-
-    async fn list_tables(&self, schema: &str, lookup: &Lookup) -> Result<Arc<[String]>> {
-        let Some(namespace) = self.namespace(schema, lookup).await? else {
-            return Ok(Arc::default());
-        };
-        let page = match self.list(Route::Tables(&namespace), &lookup.meter).await? {
-            Ok(page) => page,
-            Err(answer)
-                if answer.status == StatusCode::NOT_FOUND
-                    || (may_mean_bad_name(answer.status)
-                        && !self.schemas(lookup).await?.iter().any(|name| name == schema)) =>
-            {
-                Page::default()
-            }
-            Err(answer) => self.client.decode(&answer)?,
-        };
-        Ok(page.identifiers.into_iter().map(|table| table.name).sorted_unstable().dedup().collect())
-    }
-
-    async fn list_views(&self, schema: &str, lookup: &Lookup) -> Result<Arc<[String]>> {
-        let Some(namespace) = self.namespace(schema, lookup).await? else {
-            return Ok(Arc::default());
-        };
-        let route = Route::Views(&namespace);
-        if !self.client.server(&lookup.meter).await?.offers(route) {
-            return Ok(Arc::default());
-        }
-        // The tables are still worth listing if the views are refused.
-        let page = self.list(route, &lookup.meter).await?.unwrap_or_default();
-        Ok(page.identifiers.into_iter().map(|view| view.name).collect())
-    }
-
-    async fn lacks(&self, name: &TableName, lookup: &Lookup) -> bool {
-        let tables = self.tables(&name.schema, lookup).await;
-        tables.is_ok_and(|tables| tables.iter().all(|table| table.name != name.table))
     }
 }
 

@@ -6,16 +6,15 @@ use iceberg::{TableRequirement as Requirement, TableUpdate as Update};
 use lakegate_cache::Meter;
 use lakegate_sql::{Error, Result, bail, error};
 use reqwest::StatusCode;
-use serde::Deserialize;
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use super::client::{Answer, Change, Route};
 use super::storage::Access;
 use super::{RestCatalog, is_addressable, may_mean_bad_name};
 use crate::iceberg::IcebergView;
 use crate::iceberg::write::{
-    Outcome, Proposal, Registrar, Stored, duplicate_schema, missing_schema, schema_in_use,
+    Outcome, Proposal, Registrar, Stored, duplicate_schema, missing_schema, overtaken,
+    schema_in_use,
 };
 use crate::{Catalog, Lookup, TableName};
 
@@ -33,17 +32,11 @@ impl RestCatalog {
     }
 
     async fn stored(&self, answer: &Answer, levels: &[String], table: &str) -> Result<Stored> {
-        #[derive(Deserialize)]
-        struct Body<'a> {
-            #[serde(borrow)]
-            metadata: &'a RawValue,
-        }
-
         let (client, environment) = (&self.client, &self.environment);
         let (access, server) =
             (client.decode::<Access>(answer)?, client.server(&Meter::default()).await?);
         let stores = access.stores(&environment.stores, &server, client, (levels, table))?;
-        let json = client.decode::<Body<'_>>(answer)?.metadata.get();
+        let json = client.table_metadata(answer)?;
         Stored::parse(json.as_bytes(), &stores, &environment.iceberg)
     }
 
@@ -151,7 +144,7 @@ impl Registrar for RestCatalog {
         // The request can only name the table, and another may have taken the name.
         let now = Registrar::load(self, name).await?;
         if now.is_none_or(|now| now.metadata.uuid() != table.metadata.uuid()) {
-            bail!(SerializationFailure, "could not drop \"{name}\" due to concurrent update");
+            return Err(overtaken("drop", name));
         }
         let drop = |purge| self.client.change(Change::DropTable(&levels, &name.table, purge), None);
         let purges = table.owns_files() && !table.borrows_files();
@@ -191,9 +184,7 @@ impl Registrar for RestCatalog {
         let answer = self.client.change(change, Some(&body)).await??;
         match answer.status {
             StatusCode::NOT_FOUND => Err(missing_schema(&name.schema)),
-            StatusCode::CONFLICT => {
-                bail!(SerializationFailure, "could not create \"{name}\" due to concurrent update")
-            }
+            StatusCode::CONFLICT => Err(overtaken("create", name)),
             _ => self.succeeded(&answer),
         }
     }

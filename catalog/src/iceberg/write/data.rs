@@ -17,12 +17,12 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::{ColumnPath, SchemaDescriptor, Type as Stored, TypePtr};
 
-use super::files::{ContentFile, FILE_PATH, Partition, Uncommitted};
+use super::files::{ContentFile, Partition, Uncommitted};
 use super::layout::{Layout, Leaf};
 use super::metrics::{Tally, encode, value_at};
 use super::registrar::harmless;
 use super::settings::Metrics;
-use crate::iceberg::manifest::Content;
+use crate::iceberg::manifest::{Content, FILE_PATH};
 use crate::iceberg::partition::Transform;
 use crate::iceberg::value::Primitive;
 use crate::store_error;

@@ -14,9 +14,6 @@ use crate::iceberg::value::Value;
 use crate::iceberg::version::{Run, Version, bytes_at, encryption};
 use crate::store_error;
 
-/// The id of `file_path` in position delete files.
-pub(super) const FILE_PATH: i32 = 2_147_483_546;
-
 /// The values of a spec's fields.
 pub(super) type Partition = Vec<Option<Value<'static>>>;
 
@@ -64,9 +61,7 @@ impl Uncommitted {
     }
 
     pub(super) async fn write(&self, content: &[u8]) -> Result<()> {
-        let mut upload = self.stores.upload(&self.location, None).map_err(store_error)?;
-        upload.write(content).await.map_err(store_error)?;
-        upload.finish().await.map_err(store_error)
+        self.stores.write(&self.location, content).await.map_err(store_error)
     }
 
     pub(super) fn keep(&self, keep: bool) {
@@ -148,9 +143,7 @@ impl ContentFile {
 }
 
 fn referenced<'a>(run: &'a Run<'_>, row: usize) -> Option<&'a str> {
-    let manifest = &run.manifest;
-    let lower = bytes_at(manifest.lower_bounds.get(&FILE_PATH), row);
-    let upper = bytes_at(manifest.upper_bounds.get(&FILE_PATH), row);
+    let (lower, upper) = run.path_bounds(row);
     let only = lower.filter(|_| lower == upper).and_then(|path| str::from_utf8(path).ok());
-    manifest.entries[row].referenced_file.as_deref().or(only)
+    run.manifest.entries[row].referenced_file.as_deref().or(only)
 }

@@ -9,12 +9,13 @@ mod adopt;
 mod alter;
 mod avro;
 mod commit;
+mod compact;
 mod data;
 mod definition;
 mod draft;
 mod files;
+mod history;
 mod layout;
-mod maintain;
 mod metrics;
 mod reach;
 mod registrar;
@@ -33,11 +34,13 @@ pub use self::data::{DataWriter, NewFiles};
 pub use self::definition::stored_column;
 pub(super) use self::definition::view_schema;
 pub use self::draft::{Draft, Revision};
+pub use self::history::Removed;
 pub use self::layout::Layout;
-pub use self::maintain::Removed;
 pub use self::reach::drop_table;
 pub use self::registrar::{Outcome, Proposal, Registrar, Stored};
-pub(crate) use self::registrar::{duplicate_schema, harmless, missing_schema, schema_in_use};
+pub(crate) use self::registrar::{
+    duplicate_schema, harmless, missing_schema, overtaken, schema_in_use,
+};
 pub use self::row_ids::{POSITION_BITS, RowIds};
 use crate::TableName;
 

@@ -1,10 +1,8 @@
 //! What a catalog must offer for its tables to be written.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use flate2::read::MultiGzDecoder;
 use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
 use lakegate_cache::Stores;
@@ -13,8 +11,7 @@ use uuid::Uuid;
 
 use super::files::Uncommitted;
 use super::invalid;
-use crate::format::avro::malformed;
-use crate::iceberg::metadata::{Metadata, Reference};
+use crate::iceberg::metadata::{Metadata, Reference, inflate};
 use crate::iceberg::version::Version;
 use crate::iceberg::{IcebergView, MetadataCache};
 use crate::{Catalog, TableName, store_error};
@@ -83,12 +80,8 @@ pub enum Outcome {
 
 impl Stored {
     pub(crate) fn parse(content: &[u8], stores: &Stores, cache: &MetadataCache) -> Result<Self> {
-        let mut inflated = Vec::new();
-        if content.starts_with(&[0x1F, 0x8B]) {
-            MultiGzDecoder::new(content).read_to_end(&mut inflated).map_err(malformed)?;
-        }
-        let json = if inflated.is_empty() { content } else { &inflated };
-        let metadata = serde_json::from_slice(json).map_err(|cause| {
+        let json = inflate(content)?;
+        let metadata = serde_json::from_slice(&json).map_err(|cause| {
             Error::unsupported("writing a table with this metadata")
                 .with_detail(format!("{cause}."))
         })?;
@@ -198,4 +191,9 @@ pub(crate) fn duplicate_schema(schema: &str) -> Error {
 pub(crate) fn schema_in_use(schema: &str) -> Error {
     error!(DependentObjectsStillExist, "cannot drop schema {schema} because it is not empty")
         .with_hint("Drop its tables first.")
+}
+
+/// The failure to `create` or `drop` a name that another writer has changed meanwhile.
+pub(crate) fn overtaken(verb: &str, name: &TableName) -> Error {
+    error!(SerializationFailure, "could not {verb} \"{name}\" due to concurrent update")
 }

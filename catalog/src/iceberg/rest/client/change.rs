@@ -1,7 +1,8 @@
-//! Requests that change a catalog. None is sent twice, since the first may have been applied.
+//! Requests that change a catalog. None is sent twice, since the first may have been applied,
+//! unless it was refused for its token.
 
 use lakegate_cache::Meter;
-use lakegate_sql::{Error, Result, error};
+use lakegate_sql::{Error, Result};
 use reqwest::Method;
 use serde_json::Value as Json;
 
@@ -45,10 +46,7 @@ impl Client {
         let endpoint = without_suffix(&route.endpoint().replacen("GET", method.as_str(), 1));
         let is_assumed = server.endpoints.is_empty() && server.offers(route);
         if !is_assumed && !server.endpoints.contains(&endpoint) {
-            return Err(error!(
-                FeatureNotSupported,
-                "catalog \"{}\" does not offer {endpoint}", self.name
-            ));
+            return Err(self.not_offered(&endpoint));
         }
         let url = without_suffix(&self.url(&server, route));
         let mut may_renew = true;
@@ -57,10 +55,8 @@ impl Client {
             if let Change::DropTable(.., purge) = change {
                 request = request.query(&[("purgeRequested", purge)]);
             }
-            if matches!(change, Change::CreateTable(_))
-                && self.config.vended_credentials.unwrap_or(true)
-            {
-                request = request.header("X-Iceberg-Access-Delegation", "vended-credentials");
+            if matches!(change, Change::CreateTable(_)) {
+                request = self.asking_for_keys(request);
             }
             if let Some(body) = body {
                 request = request.json(body);
