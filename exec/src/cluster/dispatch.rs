@@ -20,7 +20,7 @@ use super::link::Resolver;
 use super::report::Report;
 use super::slot::Slot;
 use super::stage::{Courier, Stage};
-use super::{Cluster, Codec, Plan, reach};
+use super::{Cluster, Codec, Plan, prepare};
 use crate::QueryOptions;
 use crate::scan::ScanExec;
 
@@ -115,8 +115,8 @@ impl Dispatch {
         }
         let mut config = config.clone();
         config.execution.target_partitions = self.partitions;
-        let mut plan =
-            reach::simplify_joins(arrange(reach::widen(plan, self.partitions, &codec)?, &config)?)?;
+        let widened = prepare::widen(plan, self.partitions, &codec)?;
+        let mut plan = prepare::simplify_joins(arrange(widened, &config)?)?;
         if plan.output_partitioning().partition_count() > 1 {
             plan = Arc::new(CoalescePartitionsExec::new(plan));
         }

@@ -1,4 +1,4 @@
-//! Connections to workers, and what their failures mean.
+//! Connections to workers.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
-use datafusion::error::{DataFusionError, Result as DataFusionResult};
+use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
@@ -18,8 +18,7 @@ use datafusion_distributed::{
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, Request};
-use itertools::Itertools;
-use lakegate_sql::{Error, Result, SqlState};
+use lakegate_sql::{Error, Result};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tonic::body::Body;
@@ -28,6 +27,7 @@ use tower::ServiceExt;
 use url::{Position, Url};
 
 use super::config::{ClusterConfig, Secret};
+use super::failure::{blame, lost};
 use super::report::Report;
 
 pub(super) const SECRET_HEADER: &str = "x-lakegate-secret";
@@ -39,8 +39,6 @@ pub(super) const STREAM_WINDOW_BYTES: u32 = 2 << 20;
 pub(super) const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 /// Workers come and go, and only so many connections are kept.
 const MOST_CONNECTIONS: usize = 4096;
-/// How our errors begin while they travel, since only their text survives.
-const TRAVELLING: &str = "lakegate:";
 
 /// One connection to each worker.
 #[derive(Debug)]
@@ -129,20 +127,6 @@ impl ChannelResolver for Resolver {
     }
 }
 
-impl Link {
-    /// What a task has to say for itself stands. Any other failure is the worker's.
-    fn blame(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
-        let worker = self.worker.clone();
-        move |error| match error.find_root() {
-            DataFusionError::Execution(text) if text.starts_with(TRAVELLING) => {
-                arrived(error).into()
-            }
-            DataFusionError::ResourcesExhausted(_) => error,
-            cause => lost(&worker, cause).into(),
-        }
-    }
-}
-
 #[async_trait]
 impl WorkerChannel for Link {
     async fn coordinator_channel(
@@ -150,8 +134,8 @@ impl WorkerChannel for Link {
         headers: HeaderMap,
         messages: BoxStream<'static, CoordinatorToWorkerMsg>,
     ) -> DataFusionResult<BoxStream<'static, DataFusionResult<WorkerToCoordinatorMsg>>> {
-        let answers =
-            self.client.coordinator_channel(headers, messages).await.map_err(self.blame())?;
+        let answers = self.client.coordinator_channel(headers, messages).await;
+        let answers = answers.map_err(blame(&self.worker))?;
         let listener = Arc::clone(&self.listener);
         let answers = answers.inspect_ok(move |answer| {
             if let WorkerToCoordinatorMsg::TaskMetrics(metrics) = answer
@@ -160,7 +144,7 @@ impl WorkerChannel for Link {
                 listener(report);
             }
         });
-        Ok(answers.map_err(self.blame()).boxed())
+        Ok(answers.map_err(blame(&self.worker)).boxed())
     }
 
     async fn execute_task(
@@ -180,16 +164,17 @@ impl WorkerChannel for Link {
                 ..request
             };
             let rows = self.client.execute_task(headers.clone(), one, metrics.clone(), context);
-            partitions.extend(rows.await.map_err(self.blame())?);
+            partitions.extend(rows.await.map_err(blame(&self.worker))?);
         }
-        Ok(partitions.into_iter().map(|batches| batches.map_err(self.blame()).boxed()).collect())
+        let blamed = partitions.into_iter().map(|batches| batches.map_err(blame(&self.worker)));
+        Ok(blamed.map(|batches| batches.boxed()).collect())
     }
 
     async fn get_worker_info(
         &mut self,
         request: GetWorkerInfoRequest,
     ) -> DataFusionResult<GetWorkerInfoResponse> {
-        self.client.get_worker_info(request).await.map_err(self.blame())
+        self.client.get_worker_info(request).await.map_err(blame(&self.worker))
     }
 }
 
@@ -197,33 +182,4 @@ impl WorkerChannel for Link {
 pub(super) fn address(worker: &Url) -> String {
     let port = worker.port_or_known_default().unwrap_or_default();
     format!("{}:{port}", worker.host_str().unwrap_or_default())
-}
-
-/// An error and its causes, in one line.
-pub(super) fn with_causes(error: &dyn std::error::Error) -> String {
-    std::iter::successors(Some(error), |cause| cause.source())
-        .map(ToString::to_string)
-        .dedup()
-        .join(": ")
-}
-
-fn lost(worker: &Url, cause: &dyn std::error::Error) -> Error {
-    Error::new(SqlState::SystemError, format!("worker {} failed during the query", address(worker)))
-        .with_detail(format!("{cause}."))
-        .with_hint("Run the query again. system.workers shows which workers are left.")
-}
-
-/// An error as it leaves a task.
-pub(super) fn departing(error: &Error) -> DataFusionError {
-    let text = serde_json::to_string(error).unwrap_or_default();
-    DataFusionError::Execution(format!("{TRAVELLING}{text}"))
-}
-
-/// The error that has left some task, or else `error` itself.
-pub(super) fn arrived(error: DataFusionError) -> Error {
-    let ours = match error.find_root() {
-        DataFusionError::Execution(text) => text.strip_prefix(TRAVELLING),
-        _ => None,
-    };
-    ours.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| error.into())
 }

@@ -16,7 +16,8 @@ use tower::ServiceExt;
 use url::Url;
 
 use super::config::ClusterConfig;
-use super::link::{Links, address, with_causes};
+use super::failure::with_causes;
+use super::link::{Links, address};
 use super::report::{STATUS_PATH, Status, VERSION};
 
 pub(super) const CHECK_INTERVAL: Duration = Duration::from_secs(1);

@@ -1,8 +1,8 @@
 //! Runs queries on other processes.
 //!
-//! A gateway knows its `members`. To `dispatch` a query is to find the `reach` of each operator, and
-//! to `cut` the plan into `stage`s where rows must cross the network. Each `worker` gets a `parcel`
-//! with the stage's operators and its own files, and runs it as a `task`.
+//! A gateway knows its `members`. To `dispatch` a query is to `prepare` its plan, find the `reach`
+//! of each operator, and `cut` the plan into `stage`s where rows must cross the network. Each
+//! `worker` gets a `parcel` with the stage's operators and its own files, and runs it as a `task`.
 //!
 //! datafusion-distributed delivers the parcels and streams the rows between tasks. Its planner and
 //! its codec are not used: they know neither our functions nor our scans.
@@ -11,11 +11,13 @@ mod codec;
 mod config;
 mod cut;
 mod dispatch;
+mod failure;
 mod lease;
 mod link;
 mod members;
 mod parcel;
 mod placement;
+mod prepare;
 mod reach;
 mod report;
 mod slot;

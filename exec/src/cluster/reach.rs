@@ -9,9 +9,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::JoinType;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -21,7 +19,7 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
-use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
@@ -128,49 +126,7 @@ pub(super) fn shared_build(plan: &Plan) -> Option<JoinType> {
 }
 
 /// Any other join gives rows of its build side alone, and would do so once on every worker.
-fn emits_by_probe_row(kind: JoinType) -> bool {
+pub(super) fn emits_by_probe_row(kind: JoinType) -> bool {
     use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
     matches!(kind, Inner | Right | RightSemi | RightAnti | RightMark)
-}
-
-/// Before exchanges are placed: gives scans several partitions, and partitions the joins that could
-/// not be spread otherwise.
-pub(super) fn widen(plan: Plan, partitions: usize, codec: &Codec) -> Result<Plan> {
-    plan.transform_up(|node| {
-        if let Some(scan) = node.downcast_ref::<ScanExec>().filter(|scan| scan.is_portable(codec)) {
-            return Ok(Transformed::yes(Arc::new(scan.with_partitions(partitions)) as Plan));
-        }
-        Ok(match node.downcast_ref::<HashJoinExec>() {
-            Some(join) if !emits_by_probe_row(*join.join_type()) && !join.null_aware => {
-                let join = join.builder().with_partition_mode(PartitionMode::Partitioned);
-                Transformed::yes(join.recompute_properties().build_exec()?)
-            }
-            _ => Transformed::no(node),
-        })
-    })
-    .data()
-}
-
-/// After they are placed: takes out of hash joins what datafusion-proto would lose, namely a limit
-/// and a projection of no columns.
-pub(super) fn simplify_joins(plan: Plan) -> Result<Plan> {
-    plan.transform_up(|node| {
-        let Some(join) = node.downcast_ref::<HashJoinExec>() else {
-            return Ok(Transformed::no(node));
-        };
-        let (mut plain, limit) = (join.builder().with_fetch(None), node.fetch());
-        let has_no_columns = node.schema().fields().is_empty();
-        if has_no_columns {
-            plain = plain.with_projection(None);
-        }
-        let mut plain = plain.recompute_properties().build_exec()?;
-        if has_no_columns {
-            plain = Arc::new(ProjectionExec::try_new(Vec::<ProjectionExpr>::new(), plain)?);
-        }
-        if let Some(rows) = limit {
-            plain = Arc::new(LocalLimitExec::new(plain, rows));
-        }
-        Ok(Transformed::yes(plain))
-    })
-    .data()
 }

@@ -12,7 +12,7 @@ use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use url::Url;
 
 use super::Plan;
-use super::link::departing;
+use super::failure::departing;
 use super::parcel::Parcel;
 use super::task::Bench;
 

@@ -15,7 +15,7 @@ use lakegate_sql::fingerprint::Reuse;
 use lakegate_sql::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
-use super::link::{arrived, departing};
+use super::failure::{arrived, departing};
 use super::parcel::{Parcel, Step};
 use super::report::Report;
 use super::worker::Shop;

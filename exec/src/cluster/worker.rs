@@ -27,8 +27,9 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 
 use super::config::ClusterConfig;
+use super::failure::with_causes;
 use super::lease;
-use super::link::{self, Links, Resolver, SECRET_HEADER, with_causes};
+use super::link::{self, Links, Resolver, SECRET_HEADER};
 use super::members::CHECK_INTERVAL;
 use super::report::{STATUS_PATH, Status, VERSION};
 use super::stage::Courier;
