@@ -26,6 +26,8 @@ use super::{batch_of, plain_properties};
 
 /// How much of earlier results a partition keeps.
 const MEMO_BYTES: usize = 64 << 20;
+/// The most outer rows in a batch. Each is costly, and a LIMIT above may need only a few.
+const OUTER_ROWS: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct ApplyExec {
@@ -140,8 +142,7 @@ impl Run {
                 .try_collect()?;
             (self.batch, self.next_row) = (batch, 0);
         }
-        // Each run is costly, so batches are short: a LIMIT above may need only a few rows.
-        let last_row = self.batch.num_rows().min(self.next_row + 64);
+        let last_row = self.batch.num_rows().min(self.next_row + OUTER_ROWS);
         let (mut outer_rows, mut results) = (Vec::new(), Vec::new());
         while self.next_row < last_row
             && outer_rows.len() < self.context.session_config().batch_size()

@@ -60,10 +60,7 @@ impl OptimizerRule for Simplify {
             let guarded = simpler.transform_data(|expr| guard(expr, in_order))?;
             Ok(guarded.update_data(|expr| name.restore(expr)))
         };
-        plan.map_expressions(|expr| match expr {
-            Expr::GroupingSet(_) => expr.map_children(simplify_named),
-            _ => simplify_named(expr),
-        })
+        plan.map_expressions(simplify_named)
     }
 }
 

@@ -36,13 +36,18 @@ pub(super) struct Part {
 }
 
 impl Part {
+    /// One that leaves nothing to do here but compute its columns.
+    fn new(select: Select, columns: Vec<Expr>) -> Self {
+        Self { select, columns, conditions: Vec::new(), order: Vec::new(), products: 0 }
+    }
+
     /// `None` unless one source can compute all that matters of `plan`.
     pub(super) fn of(plan: &LogicalPlan, names: &mut Names) -> Option<Self> {
         let part = match plan {
             LogicalPlan::TableScan(scan) if scan.filters.is_empty() => {
                 let table = RemoteTable::scanned_by(plan)?;
                 let (select, columns) = Select::of_table(&table, scan.projection.as_ref(), names);
-                Self { select, columns, conditions: Vec::new(), order: Vec::new(), products: 0 }
+                Self::new(select, columns)
             }
             LogicalPlan::SubqueryAlias(alias) => Self::of(&alias.input, names)?,
             LogicalPlan::Projection(Projection { input, expr, .. }) => {
@@ -148,7 +153,7 @@ impl Part {
             columns.push(computed(&expr, is_key, select.add("key", term, names)));
         }
         columns.extend(calls.into_iter().map(|call| select.add("aggregate", call, names)));
-        Some(Self { select, columns, conditions: Vec::new(), order: Vec::new(), products: 0 })
+        Some(Self::new(select, columns))
     }
 
     /// A sort is sent only with a limit: otherwise it spares no row the journey.
@@ -248,7 +253,7 @@ impl Part {
             }
             _ => return None,
         }
-        Some(Self { select, columns, conditions: Vec::new(), order: Vec::new(), products })
+        Some(Self { products, ..Self::new(select, columns) })
     }
 }
 

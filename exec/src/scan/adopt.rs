@@ -139,7 +139,7 @@ fn add_names(mapped: &mut MappedNames, fields: &Fields, index: usize, conversion
                 }
             }
         }
-        (DataType::List(item) | DataType::LargeList(item), Conversion::List(_, conversion)) => {
+        (DataType::List(item), Conversion::List(_, conversion)) => {
             children.for_each(|child| add_names(child, &[Arc::clone(item)].into(), 0, conversion));
         }
         (DataType::Map(entries, _), Conversion::Map(sides)) => {

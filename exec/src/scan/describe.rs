@@ -80,7 +80,7 @@ impl Files {
                 let mut bounds = summary.iter().flat_map(|(_, bounds)| bounds);
                 bounds.find(|(of, _)| *of == column).map_or(&unknown, |(_, bounds)| bounds)
             });
-            index.columns[column] = join(&each.collect_vec());
+            index.columns[column] = side_by_side(&each.collect_vec());
         }
         Ok(index)
     }
@@ -138,8 +138,8 @@ pub(super) fn merge(parts: &ColumnBounds) -> Option<ColumnBounds> {
     })
 }
 
-/// The bounds of several containers side by side.
-fn join(each: &[&ColumnBounds]) -> Option<ColumnBounds> {
+/// The bounds of several containers, in order.
+fn side_by_side(each: &[&ColumnBounds]) -> Option<ColumnBounds> {
     let joined = |part: fn(&ColumnBounds) -> Option<&dyn Array>| {
         concat(&each.iter().map(|bounds| part(bounds)).collect::<Option<Vec<_>>>()?).ok()
     };

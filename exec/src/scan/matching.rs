@@ -1,10 +1,12 @@
 //! Finds a table's columns among a file's fields, and their members within them.
+//!
+//! Every format presents its lists as `DataType::List`, whatever kind their writer declared.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
-use arrow::compute::{cast, is_null, nullif};
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
@@ -116,11 +118,7 @@ impl Conversion {
             _ => to.element(),
         };
         Ok(match (from, nested, element) {
-            (
-                DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _),
-                _,
-                Some(element),
-            ) => {
+            (DataType::List(item), _, Some(element)) => {
                 Self::List(element.clone(), Self::new(item.data_type(), element, child(0))?.into())
             }
             (DataType::Map(entries, _), Some(Nested::Map(key, value)), _) => {
@@ -206,13 +204,7 @@ impl Conversion {
     pub(super) fn apply(&self, values: &ArrayRef, to: &Type) -> Result<ArrayRef> {
         Ok(match (self, to.storage()) {
             (Self::List(element, conversion), DataType::List(item)) => {
-                let lists = match values.data_type() {
-                    DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-                        cast(values, &DataType::List(Arc::clone(item)))?
-                    }
-                    _ => Arc::clone(values),
-                };
-                let (_, offsets, elements, nulls) = lists.as_list::<i32>().clone().into_parts();
+                let (_, offsets, elements, nulls) = values.as_list::<i32>().clone().into_parts();
                 let elements = conversion.apply(&elements, element)?;
                 Arc::new(ListArray::try_new(item, offsets, elements, nulls)?)
             }

@@ -61,12 +61,11 @@ impl Engine {
 
 /// Notes the rows that a batch deletes, and gives those that it adds, in their first columns.
 fn split(
-    batch: RecordBatch,
+    mut batch: RecordBatch,
     effect: Effect,
     deleted: &mut Deleted,
     count: &mut u64,
 ) -> Result<Option<RecordBatch>> {
-    let mut batch = batch;
     if effect != Effect::Insert {
         let ids = batch.columns().last().and_then(|ids| ids.as_primitive_opt());
         let is_first = deleted.add(ids.ok_or_else(|| Error::internal("rows have no ids"))?)?;

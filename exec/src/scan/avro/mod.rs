@@ -9,12 +9,12 @@ use arrow::datatypes::{Schema, SchemaRef};
 use futures::{FutureExt, StreamExt, stream};
 use lakegate_catalog::format::avro::{AvroFile, Block, Cursor};
 use lakegate_sql::{Error, Result};
-use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use self::column::Builder;
 use super::BATCH_ROWS;
 use super::adapter::Adapter;
 use super::file::{FileScan, Piece, Rows, corrupt};
+use super::matching::has_ids;
 
 /// A batch ends early once its blocks hold this much.
 const BATCH_BYTES: usize = 32 << 20;
@@ -24,9 +24,7 @@ pub(super) fn open(scan: Arc<FileScan>) -> Vec<Piece> {
     let (bytes, rows) = (scan.file.object.size.min(BATCH_BYTES as u64), scan.file.rows);
     let fetch = async move {
         let file = AvroFile::open(&scan.access.stores, &scan.file.object).await?;
-        let has_ids =
-            file.fields().iter().any(|f| f.metadata().contains_key(PARQUET_FIELD_ID_META_KEY));
-        if has_ids
+        if has_ids(file.fields())
             && scan.wanted.iter().flat_map(|wanted| &wanted.identity).any(|field| field.id < 0)
         {
             return Err(Error::unsupported("an Iceberg file in a Hive table with an Avro schema"));

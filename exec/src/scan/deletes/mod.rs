@@ -10,12 +10,14 @@ use arrow::array::{ArrayRef, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use futures::future::try_join_all;
 use lakegate_cache::Object;
-use lakegate_catalog::{ColumnMatch, DataFile, EqualityDeletes, FileFormat};
+use lakegate_catalog::{ColumnMatch, DataFile, EqualityDeletes, FieldIdentity, FileFormat};
 use lakegate_sql::Result;
+use lakegate_sql::types::Column;
 use roaring::RoaringBitmap;
 
 use self::equality::DeletedKeys;
 pub(super) use self::store::{Cache, Pinned};
+use super::Members;
 use super::adapter::Wanted;
 use super::file::{Access, FileScan};
 
@@ -83,16 +85,22 @@ fn key_columns(group: &EqualityDeletes, file: Option<&DataFile>) -> Vec<Wanted> 
     let constants = file.map_or(&[][..], |file| &file.constants);
     let columns = group.key.iter().map(|field| {
         let constant = constants.iter().find(|(index, _)| Some(*index) == field.index);
-        Wanted {
-            column: field.column.clone(),
-            index: None,
-            namesakes: Default::default(),
-            members: Default::default(),
-            identity: Some(field.identity.clone()),
-            constant: constant.map(|(_, value)| value.clone()),
-        }
+        let constant = constant.map(|(_, value)| value.clone());
+        Wanted { constant, ..by_identity(field.column.clone(), field.identity.clone()) }
     });
     columns.collect()
+}
+
+/// A column that is found by its Iceberg id, and need not be one of the table's.
+fn by_identity(column: Column, identity: FieldIdentity) -> Wanted {
+    Wanted {
+        column,
+        index: None,
+        namesakes: Vec::new(),
+        members: Members::All,
+        identity: Some(identity),
+        constant: None,
+    }
 }
 
 /// All the rows of a delete file, a batch at a time.

@@ -15,8 +15,7 @@ use lakegate_sql::{Error, Result};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::store::decode_once;
-use super::{CONCURRENT_FILES, read};
-use crate::scan::adapter::Wanted;
+use super::{CONCURRENT_FILES, by_identity, read};
 use crate::scan::file::{Access, blaming, corrupt};
 
 const FILE_PATH_ID: i32 = 2_147_483_546;
@@ -60,27 +59,20 @@ async fn read_file(
     format: &FileFormat,
     access: &Access,
 ) -> Result<(HashMap<String, RoaringBitmap>, usize)> {
-    let wanted = [(FILE_PATH_ID, "file_path", Type::Text), (POS_ID, "pos", Type::Int8)].map(
-        |(id, name, ty)| {
-            let (mapped_names, children) = (vec![name.to_owned()], Vec::new());
-            Wanted {
-                column: Column { nullable: false, ..Column::new(name, ty) },
-                index: None,
-                namesakes: Default::default(),
-                members: Default::default(),
-                identity: Some(FieldIdentity {
-                    id,
-                    mapped_names,
-                    initial_default: None,
-                    is_variant: false,
-                    children,
-                }),
-                constant: None,
-            }
-        },
-    );
+    let field = |id: i32, name: &str, ty: Type| {
+        let identity = FieldIdentity {
+            id,
+            mapped_names: vec![name.to_owned()],
+            initial_default: None,
+            is_variant: false,
+            children: Vec::new(),
+        };
+        by_identity(Column { nullable: false, ..Column::new(name, ty) }, identity)
+    };
+    let wanted =
+        vec![field(FILE_PATH_ID, "file_path", Type::Text), field(POS_ID, "pos", Type::Int8)];
     let mut by_path: HashMap<String, RoaringBitmap> = HashMap::new();
-    for batch in read(object, format, wanted.into(), access).await? {
+    for batch in read(object, format, wanted, access).await? {
         let paths = batch[0].as_string_view().iter().flatten();
         let rows = paths.zip(batch[1].as_primitive::<Int64Type>().values());
         for (path, run) in &rows.chunk_by(|(path, _)| *path) {
