@@ -1,6 +1,5 @@
 """A gateway's users, and changes to its file while it runs."""
 
-import json
 import re
 import signal
 from typing import Any
@@ -10,6 +9,7 @@ import psycopg
 from harness.certificates import verifier
 from harness.gateway import Gateway
 from harness.process import wait_for
+from harness.sections import toml_section
 
 VERDICT = re.compile(r"(?:reloaded the|kept the old) configuration.*")
 RELOADED = "reloaded the configuration"
@@ -22,7 +22,7 @@ def password(name: str) -> str:
 def user(name: str, **keys: Any) -> str:
     """A user's section. The password is `password(name)` unless a verifier is given."""
     keys = {"password": verifier(password(name))} | keys
-    return f"[users.{name}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items())
+    return toml_section(f"users.{name}", keys)
 
 
 def log_in(

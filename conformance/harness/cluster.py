@@ -1,6 +1,5 @@
 """A gateway and its workers, each a process on a port of its own."""
 
-import json
 import signal
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -9,6 +8,7 @@ from typing import Any, Self
 
 from harness.gateway import Gateway
 from harness.process import LOOPBACK, wait_for
+from harness.sections import toml_section
 
 SECRET = "known to all of the cluster"
 
@@ -17,7 +17,7 @@ def section(ports: Sequence[int] = (), host: str = LOOPBACK, **keys: Any) -> str
     """The part of a configuration that names workers. However little a query reads, it is sent."""
     workers = [f"{host}:{port}" for port in ports]
     keys = {"workers": workers, "secret": SECRET, "min_scan_bytes": 0, **keys}
-    return "\n[cluster]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items())
+    return "\n" + toml_section("cluster", keys)
 
 
 class Cluster:

@@ -1,14 +1,12 @@
 """An OpenTelemetry collector, which decodes OTLP over HTTP with that project's own messages."""
 
-import threading
 from collections.abc import Iterable
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from harness.process import LOOPBACK
+from harness.http_server import LoopbackServer, QuietHandler
 
 
 def attributes(pairs: Iterable[Any]) -> dict[str, Any]:
@@ -24,25 +22,16 @@ class Collector:
         self.spans: list[Any] = []
         collector = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(QuietHandler):
             def do_POST(self) -> None:
-                body, status = (
-                    self.rfile.read(int(self.headers["Content-Length"])),
-                    collector.status,
-                )
+                body, status = self.read_body(), collector.status
                 if status == 200:
                     collector._keep(body)
                 collector.requests.append((self.path, self.headers))
-                self.send_response(status)
-                self.send_header("Content-Length", "0")
-                self.end_headers()
+                self.reply(status)
 
-            def log_message(self, *_: Any) -> None:
-                pass
-
-        self._server = ThreadingHTTPServer((LOOPBACK, 0), Handler)
-        self.endpoint = f"http://{LOOPBACK}:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        self._server = LoopbackServer(Handler)
+        self.endpoint = self._server.uri
 
     def _keep(self, body: bytes) -> None:
         for sent in ExportTraceServiceRequest.FromString(body).resource_spans:
@@ -50,8 +39,7 @@ class Collector:
             self.spans += [span for scope in sent.scope_spans for span in scope.spans]
 
     def stop(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def __enter__(self) -> Self:
         return self

@@ -4,15 +4,13 @@ import hashlib
 import json
 import random
 import re
-import threading
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from typing import Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
 
-from harness.process import LOOPBACK
+from harness.http_server import LoopbackServer, QuietHandler
 
 BUCKET = "bucket"
 MODIFIED = "Mon, 01 Jan 2024 00:00:00 GMT"
@@ -52,25 +50,15 @@ class Store:
         self.log: list[tuple[str, str, str]] = []
         store = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(QuietHandler):
             def do_GET(self) -> None:
-                body = self.rfile.read(int(self.headers.get("content-length", 0)))
-                reply = store._answer(self, body)
-                self.send_response(reply.status)
-                for name, value in {**reply.headers, "Content-Length": len(reply.body)}.items():
-                    self.send_header(name, str(value))
-                self.end_headers()
-                self.wfile.write(reply.body)
+                answer = store._answer(self, self.read_body())
+                self.reply(answer.status, answer.body, answer.headers)
 
             do_PUT = do_POST = do_GET
 
-            def log_message(self, *_: Any) -> None:
-                pass
-
-        self._server = ThreadingHTTPServer((LOOPBACK, 0), Handler)
-        self._server.socket.listen(256)
-        self.endpoint = f"http://{LOOPBACK}:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        self._server = LoopbackServer(Handler)
+        self.endpoint = self._server.uri
 
     def section(self, name: str = "files") -> str:
         """A files catalog of the bucket, with a store of its own."""
@@ -84,7 +72,7 @@ class Store:
     def count(self, kind: str) -> int:
         return sum(logged == kind for logged, _, _ in self.log)
 
-    def _answer(self, http: BaseHTTPRequestHandler, body: bytes) -> Reply:
+    def _answer(self, http: QuietHandler, body: bytes) -> Reply:
         url = urlsplit(http.path)
         path, query = unquote(url.path), dict(parse_qsl(url.query))
         if not path.startswith(f"/{BUCKET}"):
@@ -184,5 +172,4 @@ class Store:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()

@@ -4,30 +4,26 @@ import json
 import threading
 import time
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from harness.process import LOOPBACK
+from harness.http_server import LoopbackServer, QuietHandler
 
 
-class WideCatalog(ThreadingHTTPServer):
+class WideCatalog(LoopbackServer):
     """A table has the columns `id` and `NAME_note`. Tables named `broken` cannot be loaded."""
 
-    request_queue_size = 128
-
     def __init__(self, schemas: dict[str, list[str]]) -> None:
-        super().__init__((LOOPBACK, 0), Handler)
         self.schemas = schemas
         self.loads: list[str] = []
         self.load_seconds = 0.0
         self.most_at_once = 0
         self._in_flight = 0
         self._lock = threading.Lock()
+        super().__init__(Handler)
 
     def config(self, name: str) -> str:
-        uri = f"http://{LOOPBACK}:{self.server_port}"
-        return f'[catalogs.{name}]\ntype = "iceberg-rest"\nuri = "{uri}"\n'
+        return f'[catalogs.{name}]\ntype = "iceberg-rest"\nuri = "{self.uri}"\n'
 
     def answer(self, path: list[str], query: str) -> tuple[int, Any]:
         match path:
@@ -55,12 +51,10 @@ class WideCatalog(ThreadingHTTPServer):
         return 200, {"metadata-location": f"{location}/metadata/1.json", "metadata": body}
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
+        self.stop()
 
 
 def metadata(location: str, name: str) -> dict[str, Any]:
@@ -86,7 +80,7 @@ def metadata(location: str, name: str) -> dict[str, Any]:
     }
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: WideCatalog
@@ -94,12 +88,4 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         url = urlsplit(self.path)
         status, answer = self.server.answer(list(map(unquote, url.path.split("/")[2:])), url.query)
-        body = json.dumps(answer).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: Any) -> None:
-        pass
+        self.reply(status, json.dumps(answer).encode(), {"Content-Type": "application/json"})

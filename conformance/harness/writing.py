@@ -1,13 +1,11 @@
 """A schema of its own to write in, with PostgreSQL as its twin and other engines as its readers."""
 
 import json
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, Self
 from uuid import UUID, uuid4
@@ -19,8 +17,9 @@ from pyiceberg.table import Table
 
 import clients
 from harness.gateway import Gateway
+from harness.http_server import LoopbackServer, QuietHandler
 from harness.lab import Lab
-from harness.process import LOOPBACK, wait_for
+from harness.process import wait_for
 
 CATALOGS = ("lake", "iceberg_rest", "hive")
 EMBEDDED = '[catalogs.lake]\ntype = "embedded"\n'
@@ -168,39 +167,32 @@ class CommitProxy:
         self.on_commit: Callable[[Forward], int] | None = None
         proxy = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(QuietHandler):
             def answer(self) -> None:
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                reply = [b"{}"]
+                body = self.read_body()
+                answered = [b"{}"]
 
                 def forward() -> int:
                     server = HTTPConnection(upstream.removeprefix("http://"))
                     server.request(self.command, self.path, body)
                     response = server.getresponse()
-                    reply[0] = response.read()
+                    answered[0] = response.read()
                     server.close()
                     return response.status
 
                 fault = proxy.on_commit if body and "updates" in json.loads(body) else None
                 if fault:
                     proxy.on_commit = None
-                self.send_response(fault(forward) if fault else forward())
-                self.send_header("Content-Length", str(len(reply[0])))
-                self.end_headers()
-                self.wfile.write(reply[0])
+                status = fault(forward) if fault else forward()
+                self.reply(status, answered[0])
 
             do_GET = do_POST = do_DELETE = answer
 
-            def log_message(self, *_: Any) -> None:
-                pass
-
-        self._server = ThreadingHTTPServer((LOOPBACK, 0), Handler)
-        self.uri = f"http://{LOOPBACK}:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        self._server = LoopbackServer(Handler)
+        self.uri = self._server.uri
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()

@@ -68,7 +68,7 @@ impl Drop for Gateway {
 
 impl Target {
     /// Where a script runs: on the oracle if one is named, or else on a new gateway.
-    pub fn for_script() -> Result<(Self, Option<Gateway>)> {
+    pub(crate) fn for_script() -> Result<(Self, Option<Gateway>)> {
         match std::env::var("LAKEGATE_ORACLE") {
             Ok(uri) => Ok((Self(uri.parse()?), None)),
             Err(_) => Gateway::start().map(|gateway| (gateway.target.clone(), Some(gateway))),

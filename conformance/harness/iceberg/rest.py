@@ -2,20 +2,20 @@
 
 import hashlib
 import json
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 from uuid import uuid4
 
 from pyiceberg.view.metadata import ViewMetadata
 
+from harness.http_server import LoopbackServer, QuietHandler
 from harness.iceberg.table import Table
 from harness.process import LOOPBACK
+from harness.sections import toml_section
 
 Reply = tuple[int, Any]
 #: A catalog that lists no endpoints is taken to have no views.
@@ -124,34 +124,28 @@ class RestServer:
     def section(self, name: str = "rest", **settings: Any) -> str:
         """The part of Lakegate's configuration that names it."""
         keys = {"type": "iceberg-rest", "uri": self.uri, **settings}
-        return f"[catalogs.{name}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items())
+        return toml_section(f"catalogs.{name}", keys)
 
     def start(self) -> None:
         """After `stop`, on the same port."""
         catalog = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(QuietHandler):
             def do_GET(self) -> None:
                 catalog._serve(self)
 
             do_POST = do_DELETE = do_GET
 
-            def log_message(self, *_: Any) -> None:
-                pass
-
-        self._server = ThreadingHTTPServer((LOOPBACK, self.port), Handler)
+        self._server = LoopbackServer(Handler, self.port)
         self.port = self._server.server_port
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def stop(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
-    def _serve(self, http: BaseHTTPRequestHandler) -> None:
+    def _serve(self, http: QuietHandler) -> None:
         url = urlsplit(http.path)
-        sent = http.rfile.read(int(http.headers["Content-Length"] or 0))
         query = dict(parse_qsl(url.query, keep_blank_values=True))
-        request = Request(url.path, query, http.headers, http.command, sent)
+        request = Request(url.path, query, http.headers, http.command, http.read_body())
         self.requests.append(request)
         status, answer = self.intercept(request) or self._answer(request)
         body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
@@ -161,12 +155,7 @@ class RestServer:
             if http.headers["If-None-Match"] == etag:
                 status, body = 304, b""
         request.status = status
-        http.send_response(status)
-        if etag:
-            http.send_header("ETag", etag)
-        http.send_header("Content-Length", str(len(body)))
-        http.end_headers()
-        http.wfile.write(body)
+        http.reply(status, body, {"ETag": etag} if etag else None)
 
     def _answer(self, request: Request) -> Reply:
         if request.path.endswith("/tokens"):
