@@ -1,8 +1,8 @@
 //! Who may connect, and what each may see and change.
 //!
 //! A `user` proves a password by `scram`, and is slowed by the `backoff` after failures. From then
-//! on the connection reaches catalogs only as they are `guarded` by the user's `pattern`s. Names
-//! resolve through nothing else, so no other code checks a grant on a table.
+//! on the connection reaches catalogs only as they are `guarded` by the user's `pattern`s. Code
+//! that keeps a table beyond one statement, as a pin or a draft, must ask the guard again.
 
 mod backoff;
 mod guarded;

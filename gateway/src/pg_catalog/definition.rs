@@ -12,7 +12,7 @@ use super::request::Request;
 /// Computes the columns that a scan asks for.
 pub(super) type Rows = fn(&Request) -> BoxFuture<'_, Result<RecordBatch>>;
 
-/// A relation of `pg_catalog` or `information_schema`.
+/// A relation of `pg_catalog`, `information_schema` or `system`.
 #[derive(Debug)]
 pub(super) struct Definition {
     pub(super) schema: &'static str,

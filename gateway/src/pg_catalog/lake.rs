@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 use super::definition::Definition;
 use super::oids::{ASSIGNED, Identity};
 use super::relations;
-use crate::scope::{Scope, Severity};
+use crate::scope::{Scope, Severity, with_implicit_schemas};
 
 pub(super) const PG_CATALOG: Oid = 11;
 pub(super) const PUBLIC: Oid = 2200;
@@ -105,13 +105,9 @@ impl Schema {
 }
 
 impl Class {
-    pub(super) fn is_view(&self) -> bool {
-        self.is_view
-    }
-
     /// `pg_class.relkind`
     pub(super) fn kind(&self) -> char {
-        if self.is_view() { 'v' } else { 'r' }
+        if self.is_view { 'v' } else { 'r' }
     }
 
     /// What the connection's user may do with it.
@@ -247,14 +243,6 @@ pub(super) async fn visible_class(scope: &Scope, name: &str) -> Result<Option<Cl
 /// Whether a relation's name alone finds it.
 pub(super) async fn is_visible(scope: &Scope, class: &Class) -> Result<bool> {
     Ok(visible_class(scope, &class.name).await?.is_some_and(|found| found.oid == class.oid))
-}
-
-/// A search path with `pg_catalog`, which comes first unless the path places it.
-pub(super) fn with_implicit_schemas(mut path: Vec<String>) -> Vec<String> {
-    if !path.iter().any(|schema| schema == "pg_catalog") {
-        path.insert(0, "pg_catalog".to_owned());
-    }
-    path
 }
 
 /// The relation with this OID.

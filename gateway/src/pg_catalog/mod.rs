@@ -26,7 +26,7 @@ use std::sync::{Arc, OnceLock};
 
 use lakegate_catalog::TableName;
 use lakegate_sql::types::Oid;
-use lakegate_sql::{Relation, RelationRows, Result};
+use lakegate_sql::{Relation, RelationRows};
 
 pub(crate) use self::functions::register;
 pub(crate) use self::joins::FollowJoins;
@@ -44,13 +44,13 @@ pub(crate) struct Directory {
 }
 
 /// The system relation of this name.
-pub(crate) fn relation(scope: &Scope, schema: &str, name: &str) -> Result<Option<Relation>> {
-    Ok(relations::named(schema, name).map(|definition| Relation {
+pub(crate) fn relation(scope: &Scope, schema: &str, name: &str) -> Option<Relation> {
+    relations::named(schema, name).map(|definition| Relation {
         oid: definition.oid,
         path: [scope.database(), schema, name].map(str::to_owned),
         columns: Arc::clone(&definition.columns),
         rows: RelationRows::Table(Arc::new(SystemTable::new(definition, scope.clone()))),
-    }))
+    })
 }
 
 /// The OID of a lake table.

@@ -156,6 +156,11 @@ impl Session {
         Ok(Arc::new(Context::new(settings.zone()?, settings.style()?, started, Arc::new(scope))))
     }
 
+    fn scope(&mut self) -> Result<Scope> {
+        let context = self.context()?;
+        Scope::of(&context).cloned()
+    }
+
     fn warn(&self, warning: Error) {
         self.shared.notice(Severity::Warning, warning);
     }

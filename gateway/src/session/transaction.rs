@@ -1,4 +1,4 @@
-//! Transactions and savepoints. They scope settings, portals and the versions of tables.
+//! Transactions and savepoints. They scope settings, portals, writes and the versions of tables.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! The types of settings: how a value is read, stored and shown.
 
 use lakegate_sql::datetime::{DateStyle, Zone};
-use lakegate_sql::{Error, Result, bail, error};
+use lakegate_sql::{Error, Result, bail, error, values};
 
 use super::{Settings, list};
 
@@ -176,16 +176,9 @@ impl Kind {
     }
 }
 
-/// A Boolean in any of PostgreSQL's spellings, which may be shortened.
+/// A Boolean as SQL reads it, but with no space around it.
 fn parse_bool(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "" => None,
-        "1" | "on" => Some(true),
-        "0" | "of" | "off" => Some(false),
-        word if "true".starts_with(word) || "yes".starts_with(word) => Some(true),
-        word if "false".starts_with(word) || "no".starts_with(word) => Some(false),
-        _ => None,
-    }
+    values::parse_bool(text).filter(|_| text.bytes().all(|byte| byte.is_ascii_alphanumeric()))
 }
 
 fn on_or_off(value: bool) -> &'static str {

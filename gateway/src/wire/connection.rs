@@ -1,33 +1,26 @@
-//! The life of one connection: the loop over its messages, and what may interrupt a statement.
+//! The life of one connection: its login, and the loop over its messages.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::panic::AssertUnwindSafe;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::FutureExt;
-use lakegate_sql::syntax::command::Statement;
-use lakegate_sql::values::Format;
-use lakegate_sql::{Error, Result, SqlState, error};
-use pgwire::messages::extendedquery::PortalSuspended;
-use pgwire::messages::response::{
-    CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus,
-};
+use lakegate_sql::{Error, Result, SqlState};
+use pgwire::messages::response::{EmptyQueryResponse, ReadyForQuery, TransactionStatus};
 use pgwire::messages::startup::{BackendKeyData, ParameterStatus, SecretKey};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::input::Input;
-use super::output::Output;
 use super::request::Request;
+use super::responder::Responder;
+use super::watch::{Watch, expiry};
 use super::{startup, transport};
 use crate::backend::Interrupt;
-use crate::scope::{Severity, Shared};
-use crate::server::{Server, now};
-use crate::session::{CopyIn, Outcome, Session, Status};
+use crate::scope::Severity;
+use crate::server::Server;
+use crate::session::{Session, Status};
 
 /// How long a client may take to log in.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
@@ -57,24 +50,6 @@ struct Connection {
     reported: HashMap<&'static str, String>,
     /// Whether messages are dropped until the next Sync, after an error.
     skipping: bool,
-}
-
-/// The half of a connection that runs statements, while the other half watches the client.
-pub(super) struct Responder {
-    pub(super) session: Session,
-    pub(super) output: Output,
-    /// The message that the positions of errors refer to.
-    pub(super) text: Arc<str>,
-    /// Whether the statement is the last of a simple query, and so commits before it is complete.
-    is_last: bool,
-    /// A `COPY` whose data comes next.
-    copy: Option<Box<CopyIn>>,
-}
-
-/// The events that end a statement early.
-struct Watch {
-    shared: Arc<Shared>,
-    transaction_start: Option<i64>,
 }
 
 /// Serves a client until it leaves.
@@ -242,148 +217,5 @@ impl Connection {
                 self.responder.output.send(ParameterStatus::new(name.to_owned(), value.to_owned()));
             }
         }
-    }
-}
-
-impl Responder {
-    pub(super) fn start(&mut self, text: &Arc<str>) {
-        if !Arc::ptr_eq(&self.text, text) {
-            tracing::debug!(pid = self.session.shared().backend.pid, statement = ?text);
-        }
-        self.text = Arc::clone(text);
-        self.session.start_statement(text);
-    }
-
-    /// Sends a statement's rows and its ending. Rows that reach `limit` end in a suspension.
-    pub(super) async fn send_outcome(
-        &mut self,
-        outcome: Outcome,
-        formats: &[Format],
-        limit: Option<i64>,
-    ) -> Result<()> {
-        let tag = match outcome {
-            Outcome::Empty => {
-                self.output.send(EmptyQueryResponse::new());
-                return Ok(());
-            }
-            Outcome::Done(tag) => tag,
-            Outcome::Rows(rows) => {
-                let (tag, context) = (rows.tag, self.session.context()?);
-                let count = self.output.data_rows(rows, formats, &context).await?;
-                if limit == Some(count.cast_signed()) {
-                    self.output.send(PortalSuspended::new());
-                    return Ok(());
-                }
-                tag.after(count)
-            }
-            Outcome::Copy(rows, format) => {
-                let (tag, context) = (rows.tag, self.session.context()?);
-                tag.after(self.output.copy_out(rows, &format, &context).await?)
-            }
-            Outcome::CopyIn(copy) => {
-                self.copy = Some(copy);
-                return Ok(());
-            }
-        };
-        if self.is_last {
-            self.session.publish_implicit().await?;
-        }
-        self.send_notices();
-        self.output.send(CommandComplete::new(tag));
-        Ok(())
-    }
-
-    async fn run_statement(&mut self, statement: &Statement) -> Result<()> {
-        let shared = Arc::clone(self.session.shared());
-        let work = self.session.execute(statement, Vec::new());
-        let outcome = self.output.with_notices(&shared, &self.text, work).await?;
-        let mut formats = Vec::new();
-        if let Outcome::Rows(rows) = &outcome {
-            formats.resize(
-                rows.columns.len(),
-                if rows.binary { Format::Binary } else { Format::Text },
-            );
-            self.output.row_description(&rows.columns, &formats);
-        }
-        self.send_outcome(outcome, &formats, None).await
-    }
-
-    fn send_notices(&mut self) {
-        self.output.notices(self.session.shared(), &self.text);
-    }
-
-    fn fail(&mut self, error: &Error) {
-        let (pid, query_id) =
-            (self.session.shared().backend.pid, self.session.record_failure(error));
-        match error.state {
-            SqlState::InternalError => tracing::error!(pid, query_id, error = ?error.message),
-            state => {
-                tracing::debug!(pid, query_id, sqlstate = state.code(), error = ?error.message)
-            }
-        }
-        self.send_notices();
-        self.output.report(Severity::Error, error, &self.text);
-        self.session.fail();
-    }
-}
-
-impl Watch {
-    /// Runs `work` until it ends, panics, times out, is canceled or loses its client.
-    async fn over<T>(
-        self,
-        input: &mut Input,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T, Failure> {
-        self.until(input.closed(), work).await
-    }
-
-    async fn until<T>(
-        self,
-        closed: impl Future<Output = ()>,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T, Failure> {
-        let limit = self.shared.settings.lock().timeout("statement_timeout");
-        let mut work = pin!(AssertUnwindSafe(work).catch_unwind().map(|outcome| {
-            Ok(outcome.map_err(|_| Error::internal("the statement panicked"))??)
-        }));
-        let failure = tokio::select! {
-            biased;
-            failure = self.interrupted(Interrupt::Cancel) => failure,
-            () = expiry(limit) => {
-                error!(QueryCanceled, "canceling statement due to statement timeout").into()
-            }
-            outcome = &mut work => return outcome,
-            () = closed => Failure::Closed,
-        };
-        // A commit that has begun cannot be called back, and its client must learn how it ended.
-        match failure {
-            Failure::Error(_) if self.shared.writes.is_publishing() => work.await,
-            failure => Err(failure),
-        }
-    }
-
-    /// Waits for an interrupt at least as strong as `weakest`, or for the transaction's time-out.
-    async fn interrupted(&self, weakest: Interrupt) -> Failure {
-        let limit = self.shared.settings.lock().timeout("transaction_timeout");
-        let age = |start: i64| Duration::from_micros((now() - start).try_into().unwrap_or(0));
-        let left = limit
-            .zip(self.transaction_start)
-            .map(|(limit, start)| limit.saturating_sub(age(start)));
-        tokio::select! {
-            error = self.shared.backend.interrupted(weakest) => {
-                self.shared.backend.clear_cancel();
-                if error.state == SqlState::QueryCanceled { error.into() } else { Failure::Fatal(error) }
-            }
-            () = expiry(left) => Failure::Fatal(
-                error!(TransactionTimeout, "terminating connection due to transaction timeout"),
-            ),
-        }
-    }
-}
-
-async fn expiry(limit: Option<Duration>) {
-    match limit {
-        Some(limit) => tokio::time::sleep(limit).await,
-        None => std::future::pending().await,
     }
 }

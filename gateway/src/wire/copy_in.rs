@@ -4,9 +4,9 @@ use lakegate_sql::{Error, Result, bail, error};
 use pgwire::messages::copy::CopyInResponse;
 use tokio::sync::mpsc;
 
-use super::connection::Responder;
 use super::input::Input;
 use super::request::Fields;
+use super::responder::Responder;
 use crate::session::{CopyIn, Outcome};
 
 /// How many messages may wait to be parsed.

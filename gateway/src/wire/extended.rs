@@ -8,8 +8,8 @@ use lakegate_sql::{Error, Result, Typed, bail};
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{BindComplete, CloseComplete, ParseComplete};
 
-use super::connection::Responder;
 use super::request::{Bind, Request, Target};
+use super::responder::Responder;
 
 impl Responder {
     /// Answers any message but a simple query, whose statements are watched one by one.

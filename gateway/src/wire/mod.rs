@@ -1,4 +1,7 @@
 //! PostgreSQL's wire protocol, version 3.0.
+//!
+//! A `connection` settles its `transport` and passes `startup`. Then each `request` from its `input`
+//! goes to the `responder`, which writes to the `output` under a `watch` for interruptions.
 
 mod connection;
 mod copy_in;
@@ -7,9 +10,11 @@ mod input;
 mod output;
 mod password;
 mod request;
+mod responder;
 mod rows;
 mod startup;
 mod transport;
+mod watch;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -22,7 +22,7 @@ pub(super) enum Request<'a> {
     Flush,
     Sync,
     FunctionCall,
-    /// Data for a `COPY FROM` that was refused, which the protocol says to ignore.
+    /// The rest of a `COPY FROM` that has failed, which the protocol says to ignore.
     CopyData,
 }
 

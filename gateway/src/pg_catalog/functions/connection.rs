@@ -5,10 +5,9 @@ use std::env::consts::{ARCH, OS};
 use lakegate_sql::{Error, Result};
 
 use super::Functions;
-use crate::pg_catalog::lake;
 use crate::pg_catalog::relations::UTF8;
 use crate::pg_catalog::value::Value;
-use crate::scope::{Scope, Severity};
+use crate::scope::{Scope, Severity, with_implicit_schemas};
 use crate::settings::SERVER_VERSION;
 
 /// PostgreSQL's encodings, in the order of their numbers.
@@ -43,11 +42,7 @@ fn identity(f: &mut Functions<'_>) {
     });
     f.add("current_schemas", &["bool"], "_name", async |scope, args| {
         let path = scope.existing_search_path().await?;
-        Ok(Value::from_iter(if args[0].is_true() {
-            lake::with_implicit_schemas(path)
-        } else {
-            path
-        }))
+        Ok(Value::from_iter(if args[0].is_true() { with_implicit_schemas(path) } else { path }))
     });
     f.add("current_query", &[], "text", async |scope, _| {
         Ok((&scope.backend().activity().query).into())

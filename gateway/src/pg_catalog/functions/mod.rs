@@ -13,7 +13,7 @@ use datafusion::logical_expr::Volatility;
 use futures::future::LocalBoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use lakegate_sql::registry::{Body, Call, Kernel, Registry, Rows, Signature};
+use lakegate_sql::registry::{Body, Call, Kernel, Registry, Rows};
 use lakegate_sql::types::{Fields, Type};
 use lakegate_sql::{Result, Typed};
 
@@ -72,9 +72,9 @@ impl Functions<'_> {
         parameters: &[&str],
         result: &str,
         answer: impl AsyncFn(&Scope, &[Value]) -> Result<Value> + Send + Sync + 'static,
-    ) -> &mut Signature {
+    ) {
         let answer = Arc::new(answer);
-        self.scalar(parameters, Function { name, result: named(result), is_strict: true, answer })
+        self.scalar(parameters, Function { name, result: named(result), is_strict: true, answer });
     }
 
     /// Adds a function that has the same result for all arguments but NULL.
@@ -82,10 +82,10 @@ impl Functions<'_> {
         self.add(name, parameters, result, async move |_, _| Ok(value.clone()));
     }
 
-    fn scalar(&mut self, parameters: &[&str], function: Function) -> &mut Signature {
+    fn scalar(&mut self, parameters: &[&str], function: Function) {
         let Function { name, result, .. } = function.clone();
         let body = Body::scalar(move |call| function.call(call));
-        self.0.add(name, parameters.iter().copied().map(named), result, body)
+        self.0.add(name, parameters.iter().copied().map(named), result, body);
     }
 
     /// Adds a set-returning function. It answers with a list of rows, which are lists themselves

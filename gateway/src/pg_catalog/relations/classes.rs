@@ -29,7 +29,7 @@ pub(super) fn definitions() -> Vec<Definition> {
             reltype: oid = 0,
             reloftype: oid = 0,
             relowner: oid = OWNER,
-            relam: oid = if class.is_view() { 0 } else { HEAP },
+            relam: oid = if class.is_view { 0 } else { HEAP },
             relfilenode: oid = 0,
             reltablespace: oid = 0,
             relpages: int4 = 0,
@@ -95,7 +95,7 @@ pub(super) fn definitions() -> Vec<Definition> {
             description: text = &comment.text,
         }
 
-        view pg_tables = 12033, for table in matching(request, |class| !class.is_view()).await? => {
+        view pg_tables = 12033, for table in matching(request, |class| !class.is_view).await? => {
             schemaname: name = &table.schema.name,
             tablename: name = &table.name,
             tableowner: name = OWNER_NAME,
@@ -165,16 +165,13 @@ fn type_of(column: &Column) -> Option<&'static PgType> {
     types::with_oid(column.ty.oid())
 }
 
-pub(super) async fn matching(
-    request: &Request,
-    test: impl Fn(&Class) -> bool,
-) -> Result<Vec<Class>> {
+async fn matching(request: &Request, test: impl Fn(&Class) -> bool) -> Result<Vec<Class>> {
     Ok(request.classes().await?.into_iter().filter(test).collect())
 }
 
 /// The views, each with its query if the request reads the `column` that holds it.
 pub(super) async fn views(request: &Request, column: &str) -> Result<Vec<(Class, Option<String>)>> {
-    let views = matching(request, Class::is_view).await?;
+    let views = matching(request, |class| class.is_view).await?;
     if !request.reads(column) {
         return Ok(views.into_iter().map(|view| (view, None)).collect());
     }
@@ -196,7 +193,7 @@ async fn classes(request: &Request) -> Result<Vec<Described>> {
 async fn counted_tables(request: &Request) -> Result<Vec<Class>> {
     let view = request.relation.name;
     let shown = |class: &Class| {
-        !class.is_view() && !view.contains(if class.system.is_some() { "_user_" } else { "_sys_" })
+        !class.is_view && !view.contains(if class.system.is_some() { "_user_" } else { "_sys_" })
     };
     matching(request, shown).await
 }

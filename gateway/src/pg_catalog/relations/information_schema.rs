@@ -31,7 +31,7 @@ pub(super) fn definitions() -> Vec<Definition> {
             table_catalog: name = request.scope.database(),
             table_schema: name = &class.schema.name,
             table_name: name = &class.name,
-            table_type: varchar = if class.is_view() { "VIEW" } else { "BASE TABLE" },
+            table_type: varchar = if class.is_view { "VIEW" } else { "BASE TABLE" },
             self_referencing_column_name: name,
             reference_generation: varchar,
             user_defined_type_catalog: name,

@@ -1,4 +1,5 @@
-//! The relations of `pg_catalog` and `information_schema`, with PostgreSQL 17's OIDs and columns.
+//! The relations of `pg_catalog` and `information_schema`, with PostgreSQL 17's OIDs and columns,
+//! and those of `system`.
 
 mod classes;
 mod connections;
@@ -21,7 +22,7 @@ pub(super) use self::server::{DEFAULT_TABLESPACE, UTF8};
 pub(super) const PG_CLASS: Oid = 1259;
 const PG_NAMESPACE: Oid = 2615;
 
-/// Every relation, sorted by schema and name.
+/// Every relation but those of `system`, sorted by schema and name.
 pub(super) fn all() -> &'static [Definition] {
     &ALL
 }

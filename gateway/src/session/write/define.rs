@@ -11,7 +11,8 @@ use lakegate_sql::types::{Column, NO_TYPMOD, Type};
 use lakegate_sql::{Error, Result, SqlState, Typed, bail, error};
 
 use super::pending::Staged;
-use super::target::{Destination, Found, is_reserved};
+use super::target::{Destination, Found};
+use crate::scope::is_reserved;
 use crate::session::Session;
 
 impl Session {

@@ -1,6 +1,9 @@
 //! `CALL system.snapshot_table`: an Iceberg table over the files of a Hive table.
 
-use lakegate_catalog::{Catalog, TableName};
+use std::sync::Arc;
+
+use lakegate_catalog::iceberg::base_name;
+use lakegate_catalog::{Catalog, Table, TableName};
 use lakegate_sql::{Error, Resolver, Result, bail};
 
 use super::define::fresh;
@@ -28,10 +31,10 @@ impl Session {
         // A listing that is a minute old would leave files out for good.
         let (name, lookup) = (TableName { schema, table }, fresh());
         let table = scope.catalog_named(&catalog)?.table(&name, None, &lookup).await?;
-        let is_plain = |it: &std::sync::Arc<dyn lakegate_catalog::Table>| {
+        let is_plain = |it: &Arc<dyn Table>| {
             it.revision().is_none() && it.view().is_none() && it.remote().is_none()
         };
-        let is_base = lakegate_catalog::iceberg::base_name(&name) == name;
+        let is_base = base_name(&name) == name;
         let Some(table) = table.filter(|table| is_base && is_plain(table)) else {
             bail!(WrongObjectType, "\"{label}\" is not a Hive table or a table of files");
         };

@@ -9,7 +9,7 @@ use lakegate_sql::{Error, Result, SqlState, bail, error};
 use super::pending::{Pending, Staged};
 use crate::access::Guarded;
 use crate::pg_catalog;
-use crate::scope::Scope;
+use crate::scope::is_reserved;
 use crate::session::Session;
 
 /// A catalog that can be written.
@@ -30,11 +30,6 @@ impl Destination {
 }
 
 impl Session {
-    pub(in crate::session) fn scope(&mut self) -> Result<Scope> {
-        let context = self.context()?;
-        Scope::of(&context).cloned()
-    }
-
     /// The catalog of a name whose full form has so many parts, and the rest of the name.
     pub(super) fn destination<'a>(
         &self,
@@ -75,7 +70,7 @@ impl Session {
         let is_searching = schemas.len() > 1;
         let (mut denial, mut has_looked) = (None, false);
         for schema in schemas {
-            if pg_catalog::relation(&scope, &schema, &table)?.is_some() {
+            if pg_catalog::relation(&scope, &schema, &table).is_some() {
                 bail!(InsufficientPrivilege, "permission denied: \"{table}\" is a system catalog");
             }
             if is_reserved(&schema) {
@@ -168,11 +163,6 @@ pub(super) enum Found<T> {
     /// The transaction has written it already.
     Written(Box<Draft>),
     Committed(T),
-}
-
-/// Whether the server's own schemas have the name, or may come to.
-pub(super) fn is_reserved(schema: &str) -> bool {
-    schema.starts_with("pg_") || schema == "information_schema"
 }
 
 pub(super) fn missing_table(name: &[String]) -> Error {

@@ -1,0 +1,64 @@
+//! Holds a transaction to one version of each table.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+
+use lakegate_cache::Meter;
+use lakegate_catalog::iceberg::write::Revision;
+use lakegate_catalog::{Flushes, Table, TableName};
+use lakegate_sql::AsOf;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use crate::realm::Realm;
+
+/// The table versions that a transaction has read.
+#[derive(Default)]
+pub(crate) struct Pins(Mutex<HashMap<PinKey, Arc<Pin>>>);
+
+type PinKey = (String, TableName, Option<AsOf>);
+
+#[derive(Default)]
+pub(super) struct Pin {
+    /// A table's version, or its absence, so that a name means the same throughout.
+    pub(super) version: OnceCell<Option<Arc<dyn Table>>>,
+    /// The realm by whose grants it was found.
+    pub(super) realm: OnceLock<Weak<Realm>>,
+    /// The requests that finding it took, for `EXPLAIN ANALYZE`.
+    pub(super) meter: Arc<Meter>,
+    /// Whether the client has been given something that depends on it.
+    is_settled: AtomicBool,
+}
+
+impl Pins {
+    /// The pin of a name, which is empty until the table has been looked up.
+    pub(super) fn of(&self, catalog: &str, name: &TableName, as_of: Option<&AsOf>) -> Arc<Pin> {
+        let key = (catalog.to_owned(), name.clone(), as_of.cloned());
+        Arc::clone(self.0.lock().entry(key).or_default())
+    }
+
+    /// Holds the transaction to the versions that it has now.
+    pub(crate) fn settle(&self) {
+        self.0.lock().values().for_each(|pin| pin.is_settled.store(true, Ordering::Relaxed));
+    }
+
+    /// The version of a table that the transaction has read, if it has.
+    pub(crate) fn revision(&self, catalog: &str, name: &TableName) -> Option<Revision> {
+        let pins = self.0.lock();
+        let pin = pins.get(&(catalog.to_owned(), name.clone(), None))?;
+        pin.version.get()?.as_ref().filter(|_| pin.is_settled.load(Ordering::Relaxed))?.revision()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
+    /// Has the tables looked up afresh: at once if they are not settled, or else by others.
+    pub(crate) fn doubt(&self, flushes: &Flushes) {
+        self.0.lock().retain(|(_, name, _), pin| {
+            flushes.table(name);
+            pin.is_settled.load(Ordering::Relaxed)
+        });
+    }
+}
