@@ -40,6 +40,11 @@ impl Guarded {
         self.user.write.has_table(&self.name, name)
     }
 
+    /// Whether some name in a schema may be written.
+    pub(crate) fn may_write_in(&self, schema: &str) -> bool {
+        self.user.write.reach_into(&[&self.name, schema])
+    }
+
     /// Refuses a table that was found under earlier grants, unless these would find it too.
     pub(crate) async fn confirm(&self, name: &TableName, lookup: &Lookup) -> Result<()> {
         let is_granted = self.may_read(name) || self.table(name, None, lookup).await?.is_some();

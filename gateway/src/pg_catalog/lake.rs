@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 use super::definition::Definition;
 use super::oids::{ASSIGNED, Identity};
 use super::relations;
-use crate::scope::{Scope, Severity, with_implicit_schemas};
+use crate::scope::{Scope, Severity, is_reserved, with_implicit_schemas};
 
 pub(super) const PG_CATALOG: Oid = 11;
 pub(super) const PUBLIC: Oid = 2200;
@@ -101,6 +101,14 @@ impl Schema {
 
     fn is_system(&self) -> bool {
         matches!(self.oid, PG_CATALOG | INFORMATION_SCHEMA)
+    }
+
+    /// What the connection's user may do in it. `CREATE` may hold for only some names.
+    pub(super) fn privileges(&self, scope: &Scope) -> Result<Vec<&'static str>> {
+        let catalog = Arc::new(scope.catalog()?);
+        let is_granted = !is_reserved(&self.name) && catalog.may_write_in(&self.name);
+        let may_create = is_granted && catalog.registrar().is_some();
+        Ok(if may_create { vec!["USAGE", "CREATE"] } else { vec!["USAGE"] })
     }
 }
 

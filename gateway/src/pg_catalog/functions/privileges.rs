@@ -23,7 +23,8 @@ enum Subject {
     Absent(&'static str),
 }
 
-/// A function, with the privileges that users have and those that they lack.
+/// A function, with the privileges that users have and those that they lack. On tables and
+/// schemas, grants decide instead.
 struct Inquiry(&'static str, Subject, &'static [&'static str], &'static [&'static str]);
 
 const TABLE_WRITES: &[&str] =
@@ -89,22 +90,23 @@ pub(super) fn register(f: &mut Functions<'_>) {
 impl Inquiry {
     /// A missing object is an error if it was named, and gives NULL if it was given by OID.
     async fn answer(&self, scope: &Scope, args: &[Value]) -> Result<Value> {
-        let Self(_, subject, held, lacking) = self;
+        let Self(_, subject, usual, lacking) = self;
         let exists = match &args[0] {
             Value::Text(name) => Some(subject.find(scope, name).await?),
             oid => subject.has(scope, oid.oid()).await?.then(|| oid.oid()),
         };
-        let table = exists
-            .filter(|_| matches!(subject, Subject::Object(ObjectKind::Relation) | Subject::Column));
-        let held = match table {
-            Some(table) => &on_table(scope, table).await?,
-            None => *held,
+        let held = match (*subject, exists) {
+            (Subject::Object(ObjectKind::Relation) | Subject::Column, Some(table)) => {
+                on_table(scope, table).await?
+            }
+            (Subject::Object(ObjectKind::Schema), Some(schema)) => on_schema(scope, schema).await?,
+            _ => usual.to_vec(),
         };
         let mut has_any = false;
         for written in args[args.len() - 1].text().split(',').map(str::trim) {
             let privilege = written.to_ascii_uppercase();
             let plain = privilege.strip_suffix(" WITH GRANT OPTION").unwrap_or(&privilege);
-            if !self.2.contains(&plain) && !lacking.contains(&plain) {
+            if !usual.contains(&plain) && !lacking.contains(&plain) {
                 bail!(InvalidParameterValue, "unrecognized privilege type: \"{written}\"");
             }
             has_any |= held.contains(&privilege.as_str());
@@ -156,6 +158,11 @@ impl Subject {
 async fn on_table(scope: &Scope, table: Oid) -> Result<Vec<&'static str>> {
     let class = lake::class(scope, table).await?;
     class.map_or(Ok(Vec::new()), |class| class.privileges(scope))
+}
+
+async fn on_schema(scope: &Scope, oid: Oid) -> Result<Vec<&'static str>> {
+    let schema = lake::find_schema(scope, |schema| schema.oid == oid).await?;
+    schema.map_or(Ok(Vec::new()), |schema| schema.privileges(scope))
 }
 
 async fn has_column(scope: &Scope, table: Oid, column: &Value) -> Result<bool> {
