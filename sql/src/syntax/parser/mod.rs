@@ -10,6 +10,7 @@ mod query;
 mod special_call;
 mod type_name;
 mod window;
+mod with;
 
 use super::keywords::{Reservation, reservation};
 use super::lexer::{Token, TokenKind, tokenize};

@@ -1,12 +1,11 @@
-//! Queries: `WITH`, `SELECT`, `VALUES`, set operations, and the clauses that follow them.
+//! Queries: `SELECT`, `VALUES`, set operations, and the clauses that follow them.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::Parser;
 use crate::Result;
 use crate::syntax::ast::{
-    Alias, CommonTable, Expr, ExprKind, FromItem, Grouping, Query, QueryBody, Select, SetOperator,
-    SortItem, With,
+    Expr, ExprKind, FromItem, Grouping, Query, QueryBody, Select, SetOperator, SortItem,
 };
 use crate::syntax::keywords::is_bare_label;
 use crate::syntax::lexer::TokenKind;
@@ -32,13 +31,12 @@ impl Parser<'_> {
 
     pub(super) fn query(&mut self) -> Result<Query> {
         self.nested(|parser| {
-            let first_table = parser.tables.len();
             let at = parser.at();
             let with = parser.after("with", Self::with)?;
             let first = parser.query_operand()?;
             let mut query = parser.continue_query(first)?;
-            if let Some(mut with) = with {
-                parser.count_mentions(&mut with, first_table);
+            if let Some(with) = with {
+                let with = parser.close_with(with);
                 if query.with.replace(with).is_some() {
                     return Err(error!(SyntaxError, "multiple WITH clauses not allowed").at(at));
                 }
@@ -60,31 +58,6 @@ impl Parser<'_> {
         let mut hasher = DefaultHasher::new();
         self.tokens[start..self.next].iter().for_each(|token| token.kind.hash(&mut hasher));
         Box::new(Query { spelling: hasher.finish(), ..query })
-    }
-
-    pub(super) fn with(&mut self) -> Result<With> {
-        Ok(With { recursive: self.eat("recursive"), items: self.list(Self::common_table)? })
-    }
-
-    /// Counts the mentions of each common table among the tables named from `first` on, and takes
-    /// them off that list.
-    pub(super) fn count_mentions(&mut self, with: &mut With, first: usize) {
-        for item in &mut with.items {
-            let name = std::slice::from_ref(&item.alias.name);
-            item.mentions = self.tables.extract_if(first.., |table| table == name).count();
-        }
-    }
-
-    fn common_table(&mut self) -> Result<CommonTable> {
-        let at = self.at();
-        let alias = Alias { name: self.name()?, columns: self.optional_list(Self::name)?, at };
-        self.expect("as")?;
-        let materialized = self.eat_one_of(&[("materialized", true), ("not materialized", false)]);
-        let query = self.parenthesized(Self::query)?;
-        if matches!(self.word(0), "search" | "cycle") {
-            return self.unsupported(&format!("the {} clause", self.word(0).to_ascii_uppercase()));
-        }
-        Ok(CommonTable { alias, materialized, query, mentions: 0 })
     }
 
     /// All that may follow a query's first operand.

@@ -1,7 +1,7 @@
 //! `INSERT`, `UPDATE`, `DELETE` and `MERGE`.
 
 use crate::Result;
-use crate::syntax::ast::{Alias, Expr, ExprKind, With};
+use crate::syntax::ast::{Alias, Expr, ExprKind};
 use crate::syntax::parser::{Parser, TokenKind};
 use crate::syntax::write::{
     Action, Assignment, Change, ChangeKind, MergeAction, MergeCase, MergeClause, Named, Write,
@@ -43,7 +43,7 @@ impl Parser<'_> {
 
     pub(super) fn change(&mut self) -> Result<Write> {
         self.tables.clear();
-        let mut with: Option<With> = self.after("with", Self::with)?;
+        let with = self.after("with", Self::with)?;
         let verb = self.expect_one_of(VERBS)?;
         match verb {
             "INSERT" | "MERGE" => self.expect("into")?,
@@ -73,9 +73,7 @@ impl Parser<'_> {
                 return self.unsupported(&clause.to_ascii_uppercase());
             }
         }
-        if let Some(with) = &mut with {
-            self.count_mentions(with, 0);
-        }
+        let with = with.map(|with| self.close_with(with));
         let alias = alias.map(|name| Alias { name, columns: Vec::new(), at });
         let change = Change { with, alias, ..self.change_of(kind) };
         Ok(Write { verb, target, conditional: false, action: Action::Change(change.into()) })
