@@ -1,6 +1,6 @@
 //! Writes the text and CSV formats of `COPY ... TO STDOUT`.
 
-use bytes::BufMut;
+use lakegate_sql::Result;
 use lakegate_sql::bind::OutputColumn;
 
 use super::{Delimited, Quoting};
@@ -9,51 +9,61 @@ impl Delimited {
     pub(crate) fn write_header(&self, columns: &[OutputColumn], out: &mut Vec<u8>) {
         for (index, column) in columns.iter().enumerate() {
             out.extend((index > 0).then_some(self.delimiter));
-            self.write_text(column.name.as_bytes(), false, out);
+            let start = out.len();
+            out.extend_from_slice(column.name.as_bytes());
+            self.protect(start, false, out);
         }
         out.push(b'\n');
     }
 
-    /// Appends a column's value, after a delimiter unless it is the first.
-    pub(crate) fn write_field(&self, index: usize, value: Option<&[u8]>, out: &mut Vec<u8>) {
+    /// Appends a column's text, or NULL if there is nothing to write it, after a delimiter unless
+    /// it is the first.
+    pub(crate) fn write_field(
+        &self,
+        index: usize,
+        write: Option<impl FnOnce(&mut Vec<u8>) -> Result<()>>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         out.extend((index > 0).then_some(self.delimiter));
-        match value {
-            Some(text) => {
-                self.write_text(text, self.csv.as_ref().is_some_and(|csv| csv.forced[index]), out);
+        let start = out.len();
+        match write {
+            Some(write) => {
+                write(out)?;
+                self.protect(start, self.csv.as_ref().is_some_and(|csv| csv.forced[index]), out);
             }
-            None => out.put_slice(self.null.as_bytes()),
+            None => out.extend_from_slice(self.null.as_bytes()),
         }
+        Ok(())
     }
 
-    fn write_text(&self, text: &[u8], forced: bool, out: &mut Vec<u8>) {
+    /// Quotes or escapes `out[start..]`, if it needs that.
+    fn protect(&self, start: usize, forced: bool, out: &mut Vec<u8>) {
         let Some(Quoting { quote, escape, forced: columns }) = &self.csv else {
-            return self.write_escaped(text, out);
+            return self.escape(start, out);
         };
+        let text = &out[start..];
         let is_special = |byte: &u8| [self.delimiter, *quote, b'\r', b'\n'].contains(byte);
         let ends_the_data = columns.len() == 1 && text == b"\\.";
-        if !(forced || ends_the_data || text == self.null.as_bytes() || text.iter().any(is_special))
-        {
-            return out.put_slice(text);
+        if forced || ends_the_data || text == self.null.as_bytes() || text.iter().any(is_special) {
+            let text = out.split_off(start);
+            out.push(*quote);
+            for byte in text {
+                out.extend((byte == *quote || byte == *escape).then_some(*escape));
+                out.push(byte);
+            }
+            out.push(*quote);
         }
-        out.push(*quote);
-        for byte in text {
-            out.extend((byte == quote || byte == escape).then_some(*escape));
-            out.push(*byte);
-        }
-        out.push(*quote);
     }
 
-    fn write_escaped(&self, mut text: &[u8], out: &mut Vec<u8>) {
-        let is_special = |byte: &u8| matches!(byte, 8..=13 | b'\\') || *byte == self.delimiter;
-        while let Some(index) = text.iter().position(is_special) {
-            let letter = match text[index] {
-                control @ 8..=13 => b"btnvfr"[usize::from(control - 8)],
-                other => other,
-            };
-            out.put_slice(&text[..index]);
-            out.put_slice(&[b'\\', letter]);
-            text = &text[index + 1..];
+    fn escape(&self, start: usize, out: &mut Vec<u8>) {
+        let is_special = |byte: u8| matches!(byte, 8..=13 | b'\\') | (byte == self.delimiter);
+        // Without an early exit, the loop is vectorised.
+        if !out[start..].iter().fold(false, |any, &byte| any | is_special(byte)) {
+            return;
         }
-        out.put_slice(text);
+        for byte in out.split_off(start) {
+            out.extend(is_special(byte).then_some(b'\\'));
+            out.push(if let 8..=13 = byte { b"btnvfr"[usize::from(byte - 8)] } else { byte });
+        }
     }
 }

@@ -63,12 +63,10 @@ impl Output {
                         Ok(())
                     })?;
                 }
-                let mut text = Vec::new();
                 let write = |cells: &Cells<'_>, row, out: &mut Vec<u8>| {
                     for (index, encoder) in cells.of_row(row).enumerate() {
-                        text.clear();
-                        encoder.map(|encode| encode(row, &mut text)).transpose()?;
-                        format.write_field(index, encoder.map(|_| &text[..]), out);
+                        let write = encoder.map(|encode| |out: &mut Vec<u8>| encode(row, out));
+                        format.write_field(index, write, out)?;
                     }
                     out.push(b'\n');
                     Ok(())

@@ -7,6 +7,7 @@ use arrow::datatypes::{
 
 use super::decimal::Decimal;
 use super::spelling::Spelling;
+use super::units::Units;
 use super::{Numeric, float, not_a_number, packed};
 use crate::types::Type;
 use crate::values::{Encoder, Format};
@@ -32,9 +33,11 @@ pub fn encoder<'a>(
         (Type::Int8, Binary) => each::<Int64Type>(array, |v, out| out.extend(v.to_be_bytes())),
         (Type::Float4, Binary) => each::<Float32Type>(array, |v, out| out.extend(v.to_be_bytes())),
         (Type::Float8, Binary) => each::<Float64Type>(array, |v, out| out.extend(v.to_be_bytes())),
-        (Type::Numeric(Some(digits)), _) => each::<Decimal128Type>(array, move |units, out| {
-            Decimal::new(units, digits.scale.into())
-                .spell(|value| write_finite(value, format, out));
+        (Type::Numeric(Some(digits)), Text) => {
+            each::<Decimal128Type>(array, |units, out| write_fixed(units, digits.scale.into(), out))
+        }
+        (Type::Numeric(Some(digits)), Binary) => each::<Decimal128Type>(array, |units, out| {
+            Decimal::new(units, digits.scale.into()).spell(|value| value.write_binary(out));
         }),
         (Type::Numeric(None), _) => {
             let array = array.as_binary_view();
@@ -61,6 +64,20 @@ fn each<'a, T: ArrowPrimitiveType>(
 
 fn write_integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+/// `units / 10^scale`
+fn write_fixed(units: i128, scale: usize, out: &mut Vec<u8>) {
+    Units::Small(units).with_digits(|digits| {
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+        out.extend((units < 0).then_some(b'-'));
+        out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+        if scale > 0 {
+            out.push(b'.');
+            out.resize(out.len() + scale - fraction.len(), b'0');
+            out.extend_from_slice(fraction);
+        }
+    });
 }
 
 fn write_finite(value: Spelling<'_>, format: Format, out: &mut Vec<u8>) {

@@ -84,6 +84,11 @@ fn era(out: &mut Vec<u8>, date: Civil) {
 
 fn numeric_date(out: &mut Vec<u8>, date: Civil, style: DateStyle) {
     let (separator, day_first) = match style.layout {
+        Layout::Iso if (1..10_000).contains(&date.year) => {
+            let [[a, b], [c, d], [e, f], [g, h]] =
+                [date.year / 100, date.year % 100, date.month, date.day].map(pair);
+            return out.extend_from_slice(&[a, b, c, d, b'-', e, f, b'-', g, h]);
+        }
         Layout::Iso => {
             padded(out, signed_year(date.year), 4);
             separated_pair(out, b'-', date.month);
