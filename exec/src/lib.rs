@@ -10,10 +10,13 @@ extern crate lakegate_sql;
 
 mod admission;
 mod aggregates;
+mod batch;
 mod cluster;
 mod constants;
 mod engine;
 mod explain;
+mod feed;
+mod grouping;
 mod integers;
 mod interrupt;
 mod memory;

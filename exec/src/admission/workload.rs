@@ -10,6 +10,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use lakegate_sql::nodes::Apply;
 
+use crate::operators::ApplyExec;
+
 /// How much a query can cost, going by what it reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Workload {
@@ -44,7 +46,7 @@ impl Workload {
 pub(crate) fn reads_nothing(plan: &Arc<dyn ExecutionPlan>) -> bool {
     match plan.children().as_slice() {
         [] => plan.is::<EmptyExec>(),
-        [only] if plan.name() != "Apply" => reads_nothing(only),
+        [only] if !plan.is::<ApplyExec>() => reads_nothing(only),
         _ => false,
     }
 }

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions,
-};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
 use arrow::datatypes::{Field, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::EmitTo;
@@ -17,6 +15,7 @@ use lakegate_sql::Result;
 use lakegate_sql::types::Type;
 
 use super::fragment::{Call, Expr, Fragment};
+use crate::batch::batch_of;
 use crate::scan::renumber;
 
 /// The aggregates to which a value that repeats means no more than it does once.
@@ -122,7 +121,6 @@ impl<'a> Question<'a> {
     }
 
     fn partials(&self, files: &[(&DataFile, Vec<ScalarValue>)]) -> Result<RecordBatch> {
-        let options = RecordBatchOptions::new().with_row_count(Some(files.len()));
         let values = |key: &usize| {
             ScalarValue::iter_to_array(
                 files.iter().filter_map(|(file, _)| constant(file, *key)).cloned(),
@@ -131,7 +129,7 @@ impl<'a> Question<'a> {
         let keys: Vec<ArrayRef> = self.keys.iter().map(values).try_collect()?;
         let fields = keys.iter().map(|key| Field::new("", key.data_type().clone(), true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
-        let keys = RecordBatch::try_new_with_options(schema, keys, &options)?;
+        let keys = batch_of(&schema, keys, files.len())?;
         let evaluate = |expr: &Expr| -> Result<ArrayRef> {
             let expr = renumber(expr, |column| self.keys.partition_point(|key| *key < column))?;
             Ok(expr.evaluate(&keys)?.into_array(files.len())?)
@@ -151,7 +149,7 @@ impl<'a> Question<'a> {
                 Need::Keys => states(call, &args()?, filter)?,
             });
         }
-        Ok(RecordBatch::try_new_with_options(self.fragment.root.schema(), columns, &options)?)
+        Ok(batch_of(&self.fragment.root.schema(), columns, files.len())?)
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use itertools::Itertools;
 use lakegate_cache::{Cache, CacheRegistry, Keep};
 use lakegate_catalog::prune::{FileIndex, Filter};
@@ -13,6 +13,7 @@ use lakegate_sql::Result;
 use lakegate_sql::fingerprint::{Fingerprint, Fingerprinter, Reuse};
 
 use super::fragment::{Expr, Fragment};
+use crate::batch::batch_of;
 use crate::results::Rows;
 
 /// The aggregates whose partial results are small whatever their input. An average is two of them.
@@ -106,10 +107,7 @@ impl Series {
                 Some(Some(rows)) => {
                     // Another statement gives the same columns other names.
                     for batch in &rows.batches {
-                        let options =
-                            RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-                        let (schema, columns) = (Arc::clone(&schema), batch.columns().to_vec());
-                        known.push(RecordBatch::try_new_with_options(schema, columns, &options)?);
+                        known.push(batch_of(&schema, batch.columns().to_vec(), batch.num_rows())?);
                     }
                 }
                 None if to_record.len() < MOST_RECORDED => to_record.push((n, key)),

@@ -6,9 +6,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array, make_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array, make_array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -26,6 +24,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakegate_sql::Error;
+
+use crate::batch::batch_of;
 
 /// Waste that is not worth a copy.
 const SLACK_BYTES: usize = 64 << 10;
@@ -162,8 +162,7 @@ fn within(slack: usize, batch: RecordBatch) -> Result<RecordBatch> {
     let all = UInt64Array::from_iter_values(0..batch.num_rows() as u64);
     let columns = batch.columns().iter().map(|column| with_own_strings(take(column, &all, None)?));
     let columns = columns.collect::<Result<_>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
+    batch_of(batch.schema_ref(), columns, batch.num_rows())
 }
 
 /// The least that a copy of `column` would take.

@@ -22,7 +22,8 @@ use futures::{TryStreamExt, stream};
 use itertools::Itertools;
 use lakegate_sql::nodes::Apply;
 
-use super::{batch_of, plain_properties};
+use super::plain_properties;
+use crate::batch::batch_of;
 
 /// How much of earlier results a partition keeps.
 const MEMO_BYTES: usize = 64 << 20;
@@ -30,7 +31,7 @@ const MEMO_BYTES: usize = 64 << 20;
 const OUTER_ROWS: usize = 64;
 
 #[derive(Debug)]
-pub(super) struct ApplyExec {
+pub(crate) struct ApplyExec {
     input: Arc<dyn ExecutionPlan>,
     subquery: Arc<Subquery>,
     properties: Arc<PlanProperties>,

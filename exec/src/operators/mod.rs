@@ -6,7 +6,6 @@ mod shared;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::error::Result;
@@ -21,7 +20,7 @@ use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 use lakegate_sql::nodes::{Apply, Shared};
 use parking_lot::Mutex;
 
-use self::apply::ApplyExec;
+pub(crate) use self::apply::ApplyExec;
 use self::shared::{SharedExec, Spool};
 
 /// The planners of the binder's extension nodes, for one plan.
@@ -66,10 +65,4 @@ fn plain_properties(schema: SchemaRef, input: &Arc<dyn ExecutionPlan>) -> Arc<Pl
         EmissionType::Incremental,
         Boundedness::Bounded,
     ))
-}
-
-/// A batch that may have no columns.
-fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
 }

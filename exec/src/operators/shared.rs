@@ -15,7 +15,8 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{batch_of, plain_properties};
+use super::plain_properties;
+use crate::batch::batch_of;
 
 /// The rows, as the first reader to start computes them.
 pub(super) type Spool =

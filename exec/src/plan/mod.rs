@@ -3,6 +3,7 @@
 //! DataFusion's rules are listed by hand. Left out are those for subqueries and coercion, which the
 //! binder has dealt with, and those that assume DataFusion's own functions or trust statistics.
 
+mod common_tables;
 mod joins;
 mod members;
 mod outer_joins;
@@ -132,6 +133,7 @@ pub(crate) fn make_ready(
         &PlaceRuntimeFilters,
         &crate::memory::CompactHeldBatches,
         &joins::LetJoinsSpill,
+        &crate::grouping::KeepGroupsInCache,
     ];
     let plan = rules.iter().try_fold(plan, |plan, rule| rule.optimize(plan, config))?;
     match cancelled {
@@ -154,7 +156,8 @@ impl QueryPlanner for Planner {
         state: &SessionState,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let dispatch = Dispatch::claim(state.config());
-        let mut plan = members::narrow_structs(crate::remote::push_down(plan.clone(), state)?)?;
+        let plan = common_tables::narrow(plan.clone(), state)?;
+        let mut plan = members::narrow_structs(crate::remote::push_down(plan, state)?)?;
         if plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))? {
             plan = joins::order_joins(select_files::select_files(plan, state).await?)?;
             plan = OptimizeProjections::new().rewrite(plan, state)?.data;

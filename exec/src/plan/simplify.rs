@@ -6,7 +6,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue};
@@ -20,6 +19,8 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Like, LogicalPlan, Operator, bi
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_expr::create_physical_expr;
 use lakegate_sql::guard;
+
+use crate::batch::batch_of;
 
 /// An `IN` list up to this long becomes ranges, if its subject has a preimage.
 const EXPANDED_LIST: usize = 32;
@@ -123,9 +124,7 @@ fn constant(expr: &Expr) -> Option<ScalarValue> {
     {
         return None;
     }
-    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-    let batch =
-        RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row).ok()?;
+    let batch = batch_of(&Arc::new(Schema::empty()), Vec::new(), 1).ok()?;
     let physical = create_physical_expr(expr, &DFSchema::empty(), &ExecutionProps::new()).ok()?;
     ScalarValue::try_from_array(&physical.evaluate(&batch).ok()?.into_array(1).ok()?, 0).ok()
 }

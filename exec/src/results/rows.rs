@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use lakegate_sql::Result;
+
+use crate::batch::batch_of;
 
 #[derive(Debug, Default)]
 pub(crate) struct Rows {
@@ -25,8 +27,7 @@ impl Rows {
             })
         };
         let columns = batch.columns().iter().map(copy).collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        let batch = RecordBatch::try_new_with_options(batch.schema(), columns, &options)?;
+        let batch = batch_of(batch.schema_ref(), columns, batch.num_rows())?;
         self.bytes += batch.get_array_memory_size();
         self.batches.push(batch);
         Ok(())

@@ -200,6 +200,10 @@ impl FieldReader {
         &self.column.ty
     }
 
+    pub(super) fn admits_null(&self) -> bool {
+        self.column.nullable
+    }
+
     /// Whether each scalar within a field of this type is needed, depth first.
     pub(super) fn needed_leaves(&self, field: &DataType) -> Vec<bool> {
         self.conversion.needed_leaves(field)

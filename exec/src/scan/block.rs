@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, StringViewArray, UInt8Array, UInt32Array, make_array,
+    new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::take;
@@ -41,6 +42,8 @@ enum Distances {
     Byte(Vec<u8>),
     Short(Vec<u16>),
     Word(Vec<u32>),
+    /// Wraps round, where the values span more than it can.
+    Long(Vec<i64>),
 }
 
 /// Evaluates `$body` for whichever width the distances have.
@@ -50,6 +53,8 @@ macro_rules! with_distances {
             Distances::Byte($distances) => $body,
             Distances::Short($distances) => $body,
             Distances::Word($distances) => $body,
+            #[allow(clippy::useless_conversion)]
+            Distances::Long($distances) => $body,
         }
     };
 }
@@ -63,8 +68,18 @@ impl Block {
         if let Some(bytes) = values.as_binary_view_opt() {
             return Ok(Self::Plain(Arc::new(bytes.gc())));
         }
-        Ok(Integers::pack(&values)
-            .map_or(Self::Plain(values), |packed| Self::Integers(packed.into())))
+        Ok(match integers::of_array(&values) {
+            Some(stored) => Self::of_integers(values.data_type(), &stored, values.nulls().cloned()),
+            None => Self::Plain(values),
+        })
+    }
+
+    /// Values of a type that is stored as an integer. Those in NULL rows mean nothing.
+    pub(super) fn of_integers(ty: &DataType, values: &[i64], nulls: Option<NullBuffer>) -> Self {
+        match Integers::pack(ty, values, nulls.filter(|nulls| nulls.null_count() > 0)) {
+            Some(packed) => Self::Integers(packed.into()),
+            None => Self::Plain(new_null_array(ty, values.len())),
+        }
     }
 
     /// Strings are told apart by their views, which a file's own dictionary makes equal.
@@ -116,23 +131,23 @@ impl Block {
 }
 
 impl Integers {
-    fn pack(array: &ArrayRef) -> Option<Self> {
-        let values = integers::of_array(array)?;
-        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
+    /// `None` if all are NULL.
+    fn pack(ty: &DataType, values: &[i64], nulls: Option<NullBuffer>) -> Option<Self> {
         let widen = |(least, greatest): (i64, i64), x: i64| (least.min(x), greatest.max(x));
         let none = (i64::MAX, i64::MIN);
         let (least, greatest) = match &nulls {
             Some(nulls) => nulls.valid_indices().map(|row| values[row]).fold(none, widen),
             None => values.iter().copied().fold(none, widen),
         };
-        let span = u32::try_from(greatest.checked_sub(least)?).ok()?;
+        let span = (least <= greatest).then(|| greatest.abs_diff(least))?;
         let each = values.iter().map(|value| value.wrapping_sub(least));
         let distances = match span {
             ..=0xff => Distances::Byte(each.map(|distance| distance as u8).collect()),
             0x100..=0xffff => Distances::Short(each.map(|distance| distance as u16).collect()),
-            _ => Distances::Word(each.map(|distance| distance as u32).collect()),
+            0x1_0000..=0xffff_ffff => Distances::Word(each.map(|it| it as u32).collect()),
+            _ => Distances::Long(each.collect()),
         };
-        Some(Self { ty: array.data_type().clone(), least, greatest, distances, nulls })
+        Some(Self { ty: ty.clone(), least, greatest, distances, nulls })
     }
 
     /// Keeps the picked rows whose value passes `test`. NULL never does.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{Int64Array, RecordBatch};
 use arrow::compute::kernels::numeric::add;
 use datafusion::physical_plan::metrics::BaselineMetrics;
 use futures::{Stream, TryStreamExt, stream};
@@ -14,6 +14,7 @@ use super::file::{RowStream, Rows};
 use super::read_ahead::Residue;
 use super::row_filter::{Role, RowFilter};
 use super::run::Run;
+use crate::batch::batch_of;
 use crate::runtime_filter::Source;
 
 impl Run {
@@ -95,8 +96,7 @@ impl Reader {
             let positions = Block::Plain(Arc::new(Int64Array::from_iter_values(positions)));
             columns[index] = add(&columns[index], &positions.take(&picked)?)?;
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(picked.len()));
-        Ok(Some(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?))
+        Ok(Some(batch_of(schema, columns, picked.len())?))
     }
 
     fn update_late_filters(&mut self) -> Result<()> {

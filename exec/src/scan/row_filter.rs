@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -18,6 +18,7 @@ use itertools::Itertools;
 use lakegate_sql::Result;
 
 use super::block::{Block, Picked};
+use crate::batch::batch_of;
 use crate::integers;
 use crate::runtime_filter::IntegerSet;
 
@@ -227,8 +228,7 @@ impl Expression {
     }
 
     fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer> {
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(Arc::clone(&self.schema), inputs, &options)?;
+        let batch = batch_of(&self.schema, inputs, rows)?;
         let truths = self.condition.evaluate(&batch)?.into_array(rows)?;
         Ok(match (truths.as_boolean_opt(), truths.nulls()) {
             (Some(truths), Some(nulls)) => truths.values() & nulls.inner(),

@@ -4,7 +4,6 @@ mod column;
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::{FutureExt, StreamExt, stream};
 use lakegate_catalog::format::avro::{AvroFile, Block, Cursor};
@@ -15,6 +14,7 @@ use super::BATCH_ROWS;
 use super::adapter::Adapter;
 use super::file::{FileScan, Piece, Rows, corrupt};
 use super::matching::has_ids;
+use crate::batch::batch_of;
 
 /// A batch ends early once its blocks hold this much.
 const BATCH_BYTES: usize = 32 << 20;
@@ -74,8 +74,7 @@ impl Reader {
             };
         }
         let columns = builders.into_iter().flatten().map(Builder::finish).collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?;
+        let batch = batch_of(&self.schema, columns, rows)?;
         let first = self.position;
         self.position += rows as u64;
         self.adapter.adapt(&batch, first).map(Some)

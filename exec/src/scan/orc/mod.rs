@@ -6,7 +6,7 @@ mod values;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use futures::{FutureExt, StreamExt, stream};
 use lakegate_catalog::format::orc::{OrcFooter, OrcParts, decode_orc_message, guard_orc};
@@ -22,6 +22,7 @@ use orc_rust::stripe::{Stripe, StripeMetadata};
 use super::BATCH_ROWS;
 use super::adapter::Adapter;
 use super::file::{FileScan, Piece, RowStream, Survey, corrupt};
+use crate::batch::batch_of;
 
 /// How the files of Hive's transactional tables begin. Their rows are events.
 const ACID_FIELDS: [&str; 4] = ["operation", "originalTransaction", "bucket", "rowId"];
@@ -188,9 +189,7 @@ impl OrcFile {
     fn finish(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let columns = batch.columns().iter().zip(self.schema.fields());
         let columns = columns.map(|(c, field)| values::finish(c, field.data_type(), &self.footer));
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         let columns = columns.collect::<Result<_, _>>().map_err(corrupt)?;
-        RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)
-            .map_err(corrupt)
+        batch_of(&self.schema, columns, batch.num_rows()).map_err(corrupt)
     }
 }

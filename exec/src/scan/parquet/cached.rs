@@ -10,7 +10,7 @@ use parquet::basic::Type as PhysicalType;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bytes::Fetched;
-use super::{RowGroup, leaves, streamed};
+use super::{RowGroup, column, leaves};
 use crate::scan::BATCH_ROWS;
 use crate::scan::adapter::{FieldReader, Source};
 use crate::scan::block::Block;
@@ -183,11 +183,9 @@ impl Columns {
 
 async fn decode(group: RowGroup, key: Key, fetched: Pending<Fetched>) -> Result<Chunk> {
     let decode = blaming(Arc::clone(&key.object.location), async {
-        let (footer, rows) = (&group.file.footer, 0..group.rows());
-        let leaves = leaves(footer, key.field, &key.reader);
         let mut blocks = Vec::new();
-        for batch in streamed::decode(&group, footer, &leaves, rows, fetched.await?) {
-            blocks.push(Block::pack(key.reader.read(batch?.column(0))?)?);
+        for block in column::blocks(&group, key.field, &key.reader, fetched.await?, Block::pack) {
+            blocks.push(block?);
             tokio::task::consume_budget().await;
         }
         Ok(blocks.into())

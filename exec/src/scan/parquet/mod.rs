@@ -2,11 +2,14 @@
 //!
 //! Row groups are skipped by their statistics and Bloom filters. One that is left is `cached`, if
 //! the whole scan fits the cache of decoded columns, or else `streamed`, page by needed page.
+//! Either way a whole `column` chunk is decoded by `flat` if it can be, and otherwise by Arrow.
 
 mod bloom;
 mod bounds;
 mod bytes;
 mod cached;
+mod column;
+mod flat;
 mod footer;
 mod julian;
 mod pages;

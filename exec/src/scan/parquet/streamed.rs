@@ -2,23 +2,39 @@
 
 use std::ops::Range;
 
-use arrow::array::RecordBatch;
 use futures::{FutureExt, StreamExt, stream};
 use lakegate_sql::Result;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
-};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
-use super::bytes::{self, Fetched};
-use super::{RowGroup, julian};
+use super::column::{self, Blocks, batches, too_few_rows};
+use super::{RowGroup, bytes};
 use crate::scan::BATCH_ROWS;
-use crate::scan::file::{Piece, corrupt};
+use crate::scan::adapter::Source;
+use crate::scan::block::Block;
+use crate::scan::file::{Piece, Rows};
 
 pub(super) fn whole(group: RowGroup) -> Piece {
     let ranges = group.chunk_ranges(&group.file.leaves);
-    let (footer, rows) = (group.file.footer.clone(), std::iter::once(0..group.rows()).collect());
-    part(group, footer, rows, ranges)
+    let (bytes, first, rows) = (bytes::total(&ranges), group.first, group.rows());
+    let fetch = async move {
+        let fetched = group.file.fetch(ranges).await?;
+        let columns = group.file.adapter.sources().map(|source| match source {
+            Source::Constant(value) => {
+                Box::new(std::iter::repeat(Ok(Block::Constant(value.clone())))) as Blocks
+            }
+            Source::Field(field, reader) => {
+                column::blocks(&group, *field, reader, fetched.clone(), |it| Ok(Block::Plain(it)))
+            }
+        });
+        let mut columns: Vec<_> = columns.collect();
+        let batches = (0..rows).step_by(BATCH_ROWS).map(move |start| {
+            let next = |blocks: &mut Blocks| blocks.next().unwrap_or_else(|| Err(too_few_rows()));
+            let columns = columns.iter_mut().map(next).collect::<Result<_>>()?;
+            Ok(Rows { first: first + start as u64, len: BATCH_ROWS.min(rows - start), columns })
+        });
+        Ok(stream::iter(batches).boxed())
+    };
+    Piece { bytes, rows: Some(rows as u64), fetch: fetch.boxed() }
 }
 
 /// Reads stretches of `rows`, which the bytes in `ranges` hold.
@@ -31,51 +47,15 @@ pub(super) fn part(
     let (bytes, count) = (bytes::total(&ranges), rows.iter().map(|rows| rows.len() as u64).sum());
     let fetch = async move {
         let fetched = group.file.fetch(ranges).await?;
-        let batches = rows.into_iter().flat_map(move |rows| {
+        let stretches = rows.into_iter().flat_map(move |rows| {
             let (file, mut first) = (group.file.clone(), group.first + rows.start as u64);
-            decode(&group, &footer, &file.leaves, rows, fetched.clone()).map(move |batch| {
+            batches(&group, &footer, &file.leaves, rows, fetched.clone()).map(move |batch| {
                 let rows = file.adapter.adapt(&batch?, first)?;
                 first += rows.len as u64;
                 Ok(rows)
             })
         });
-        Ok(stream::iter(batches).boxed())
+        Ok(stream::iter(stretches).boxed())
     };
     Piece { bytes, rows: Some(count), fetch: fetch.boxed() }
-}
-
-/// Some column chunks of consecutive rows, in batches that are all full but the last.
-pub(super) fn decode(
-    group: &RowGroup,
-    footer: &ArrowReaderMetadata,
-    leaves: &[usize],
-    rows: Range<usize>,
-    fetched: Fetched,
-) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-    let mut left = rows.len();
-    let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, footer.clone())
-        .with_row_groups(vec![group.index])
-        .with_projection(ProjectionMask::leaves(footer.parquet_schema(), leaves.iter().copied()))
-        .with_batch_size(BATCH_ROWS);
-    if left < group.rows() {
-        let selection = RowSelection::from_consecutive_ranges([rows].into_iter(), group.rows());
-        // A mask would have it decode pages that were not fetched.
-        builder = builder
-            .with_row_selection(selection)
-            .with_row_selection_policy(RowSelectionPolicy::Selectors);
-    }
-    let mut reader = builder.build().map_err(corrupt);
-    let (footer, leaves) = (footer.clone(), leaves.to_vec());
-    std::iter::from_fn(move || {
-        let expected = left.min(BATCH_ROWS);
-        left -= expected;
-        (expected > 0).then(|| {
-            let batch = reader.as_mut().map_err(|error| error.clone())?.next();
-            let batch = batch.transpose().map_err(corrupt)?;
-            let batch = batch.filter(|batch| batch.num_rows() == expected).ok_or_else(|| {
-                corrupt("a row group does not have the rows that its footer says")
-            })?;
-            julian::convert(batch, &footer, &leaves).map_err(corrupt)
-        })
-    })
 }

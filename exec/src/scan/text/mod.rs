@@ -8,7 +8,7 @@ mod json;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use futures::{FutureExt, StreamExt, stream};
 use lakegate_catalog::format::{
@@ -21,6 +21,7 @@ use self::feed::Feed;
 use super::BATCH_ROWS;
 use super::adapter::Adapter;
 use super::file::{FileScan, Piece, RowStream, Rows};
+use crate::batch::batch_of;
 
 const SPLIT_BYTES: u64 = 8 << 20;
 
@@ -148,8 +149,7 @@ impl Reader {
         let columns = self.columns(&fields);
         let columns = columns.map_err(|(row, error)| self.feed.blame(starts[row], error))?;
         self.feed.consume(start);
-        let options = RecordBatchOptions::new().with_row_count(Some(starts.len()));
-        Ok(Some(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?))
+        Ok(Some(batch_of(&self.schema, columns, starts.len())?))
     }
 
     /// Moves what is wanted of a record to `kept`, unless it is no row: the wanted fields of CSV,

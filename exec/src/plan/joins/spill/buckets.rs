@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_arrays};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
@@ -16,7 +16,8 @@ use datafusion::physical_plan::metrics::SpillMetrics;
 use datafusion::physical_plan::{ExecutionPlan, SpillManager};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::feed::Rows;
+use crate::batch::batch_of;
+use crate::feed::Rows;
 use crate::memory::compacted;
 
 /// Each split goes by this many further bits of the hash.
@@ -102,7 +103,6 @@ impl Side {
 }
 
 fn picked(batch: &RecordBatch, rows: Vec<u32>) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-    let columns = take_arrays(batch.columns(), &UInt32Array::from(rows), None)?;
-    Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
+    let rows = UInt32Array::from(rows);
+    batch_of(batch.schema_ref(), take_arrays(batch.columns(), &rows, None)?, rows.len())
 }

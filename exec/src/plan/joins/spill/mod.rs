@@ -5,7 +5,6 @@
 //! decided as the rows arrive: an estimate can be far off, and knows nothing of other queries.
 
 mod buckets;
-mod feed;
 mod run;
 
 use std::fmt;

@@ -19,7 +19,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::buckets::{BUCKETS, Buckets, Side};
-use super::feed::{Feed, Rows};
+use crate::feed::{Feed, Rows};
 use crate::memory::{Compact, compacted};
 
 /// What a hash table takes for each row, at most.

@@ -17,16 +17,16 @@ use futures::stream::BoxStream;
 use lakegate_sql::Error;
 use parking_lot::Mutex;
 
-pub(super) type Rows = BoxStream<'static, Result<RecordBatch>>;
+pub(crate) type Rows = BoxStream<'static, Result<RecordBatch>>;
 
 /// An operator whose partitions each give what they were supplied with.
-pub(super) struct Feed {
+pub(crate) struct Feed {
     properties: Arc<PlanProperties>,
     streams: Mutex<Vec<Option<Rows>>>,
 }
 
 impl Feed {
-    pub(super) fn new(known: EquivalenceProperties, partitions: usize) -> Arc<Self> {
+    pub(crate) fn new(known: EquivalenceProperties, partitions: usize) -> Arc<Self> {
         let properties = PlanProperties::new(
             known,
             Partitioning::UnknownPartitioning(partitions),
@@ -38,13 +38,13 @@ impl Feed {
     }
 
     /// One partition, in no known order.
-    pub(super) fn of(schema: SchemaRef, rows: Rows) -> Arc<dyn ExecutionPlan> {
+    pub(crate) fn of(schema: SchemaRef, rows: Rows) -> Arc<dyn ExecutionPlan> {
         let feed = Self::new(EquivalenceProperties::new(schema), 1);
         feed.supply(0, rows);
         feed
     }
 
-    pub(super) fn supply(&self, partition: usize, rows: Rows) {
+    pub(crate) fn supply(&self, partition: usize, rows: Rows) {
         self.streams.lock()[partition] = Some(rows);
     }
 }
@@ -71,7 +71,7 @@ impl ExecutionPlan for Feed {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let rows = self.streams.lock()[partition].take();
-        let rows = rows.ok_or_else(|| Error::internal("a join's input was read twice"))?;
+        let rows = rows.ok_or_else(|| Error::internal("an operator's input was read twice"))?;
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 }

@@ -1,0 +1,95 @@
+//! Parquet's hybrid of repeated and bit-packed integers, which holds levels and dictionary indexes.
+
+use bytes::Bytes;
+
+/// A decoder of one page's integers.
+pub(super) struct Runs {
+    bytes: Bytes,
+    /// The bits of each integer.
+    width: usize,
+    /// Where the next run starts.
+    next: usize,
+    run: Run,
+    /// The integers that are left of `run`.
+    left: usize,
+}
+
+enum Run {
+    Repeated(u32),
+    Packed { bit: usize },
+}
+
+impl Runs {
+    pub(super) fn new(bytes: Bytes, width: u8) -> Option<Self> {
+        let (width, run) = (width.into(), Run::Repeated(0));
+        (width <= 32).then_some(Self { bytes, width, next: 0, run, left: 0 })
+    }
+
+    /// Appends the next `count` integers, unless the bytes end first.
+    pub(super) fn read(&mut self, mut count: usize, out: &mut Vec<u32>) -> Option<()> {
+        while count > 0 {
+            if self.left == 0 {
+                self.start_run()?;
+            }
+            let taken = count.min(self.left);
+            match &mut self.run {
+                Run::Repeated(value) => out.resize(out.len() + taken, *value),
+                Run::Packed { bit } => {
+                    unpack(&self.bytes, *bit, self.width, taken, out)?;
+                    *bit += taken * self.width;
+                }
+            }
+            self.left -= taken;
+            count -= taken;
+        }
+        Some(())
+    }
+
+    fn start_run(&mut self) -> Option<()> {
+        let header = self.varint()?;
+        let (count, start) = (header as usize >> 1, self.next);
+        if header & 1 == 1 {
+            (self.run, self.left) = (Run::Packed { bit: 8 * start }, 8 * count);
+            self.next += count * self.width;
+        } else {
+            self.next += self.width.div_ceil(8);
+            let value = word(self.bytes.get(start..self.next)?);
+            (self.run, self.left) = (Run::Repeated(value as u32), count);
+        }
+        (count > 0).then_some(())
+    }
+
+    fn varint(&mut self) -> Option<u32> {
+        let mut value = 0_u64;
+        for shift in (0..u32::BITS).step_by(7) {
+            let byte = *self.bytes.get(self.next)?;
+            self.next += 1;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return value.try_into().ok();
+            }
+        }
+        None
+    }
+}
+
+fn unpack(bytes: &[u8], bit: usize, width: usize, count: usize, out: &mut Vec<u32>) -> Option<()> {
+    if bit + count * width > 8 * bytes.len() {
+        return None;
+    }
+    let mask = (1 << width) - 1;
+    out.extend((0..count).map(|index| {
+        let bit = bit + index * width;
+        ((word(&bytes[bit / 8..]) >> (bit % 8)) & mask) as u32
+    }));
+    Some(())
+}
+
+/// The first eight bytes, or as many as there are, with the first the least significant.
+#[inline]
+fn word(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(whole) => u64::from_le_bytes(*whole),
+        None => bytes.iter().rev().fold(0, |word, &byte| (word << 8) | u64::from(byte)),
+    }
+}
