@@ -101,9 +101,7 @@ impl Graph {
             LogicalPlan::TableScan(_) => self.add(plan),
             LogicalPlan::Join(join) => self.join(join, first, last),
             LogicalPlan::Projection(projection) => of(&projection.expr, &projection.input),
-            LogicalPlan::Aggregate(aggregate)
-                if !matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]) =>
-            {
+            LogicalPlan::Aggregate(aggregate) => {
                 let mut origins = of(&aggregate.group_expr, &aggregate.input);
                 origins.extend(of(&aggregate.aggr_expr, &aggregate.input));
                 origins

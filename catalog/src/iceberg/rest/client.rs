@@ -76,7 +76,7 @@ pub(super) struct Answer {
 
 impl Client {
     pub(super) fn new(name: &str, config: RestConfig) -> Result<Self> {
-        let invalid = |what: &str| error!(ConfigFileError, "catalog \"{name}\": {what}");
+        let invalid = |what: &str| error!(ConfigFileError, "{what}");
         let address = parse_address(&config.uri)
             .ok_or_else(|| invalid("uri must look like http://host:port"))?;
         let timeout =
