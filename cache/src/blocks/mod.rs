@@ -34,7 +34,7 @@ const ENTRY_BYTES: usize = 200;
 
 type Result<T> = std::result::Result<T, StoreError>;
 type Hybrid = HybridCache<String, Bytes>;
-/// Blocks by their index in an object.
+/// Blocks and whole responses, which may overlap, by their offsets in an object.
 type Parts = BTreeMap<u64, Bytes>;
 
 /// One version of an object, and the way to its bytes.
@@ -112,7 +112,7 @@ impl Blocks {
             let block = self.in_memory(&key(&source.identity, index));
             self.0.counts.lookup(block.is_some());
             match block {
-                Some(block) => drop(parts.insert(index, block)),
+                Some(block) => add(&mut parts, index * BLOCK, block),
                 None => missing.push(index),
             }
         }
@@ -124,7 +124,7 @@ impl Blocks {
             self.clone().load(source, keys.into_iter().map(|(_, index)| index).collect()).boxed()
         });
         for loaded in try_join_all(flights).await? {
-            parts.extend(loaded.iter().map(|(index, block)| (*index, block.clone())));
+            loaded.iter().for_each(|(offset, part)| add(&mut parts, *offset, part.clone()));
         }
         Ok(ranges.iter().map(|range| assemble(&parts, range)).collect())
     }
@@ -146,7 +146,7 @@ impl Blocks {
         for (index, block) in indexes.iter().copied().zip(local.await) {
             let extent = index * BLOCK..source.size.min((index + 1) * BLOCK);
             match block.filter(|block| block.len() as u64 == extent.end - extent.start) {
-                Some(block) => drop(parts.insert(index, block)),
+                Some(block) => add(&mut parts, extent.start, block),
                 None => remote.push(extent),
             }
         }
@@ -157,9 +157,9 @@ impl Blocks {
             for (index, block) in blocks_of(&range).zip(bytes.chunks(BLOCK as usize)) {
                 // A slice would keep the whole response alive.
                 let block = Bytes::copy_from_slice(block);
-                self.keep(key(&source.identity, index), block.clone(), &source.meter);
-                parts.insert(index, block);
+                self.keep(key(&source.identity, index), block, &source.meter);
             }
+            add(&mut parts, range.start, bytes);
         }
         Ok(Arc::new(parts))
     }
@@ -201,13 +201,24 @@ fn blocks_of(range: &Range<u64>) -> Range<u64> {
     if range.is_empty() { 0..0 } else { range.start / BLOCK..range.end.div_ceil(BLOCK) }
 }
 
+fn add(parts: &mut Parts, offset: u64, part: Bytes) {
+    let known = parts.entry(offset).or_default();
+    if part.len() > known.len() {
+        *known = part;
+    }
+}
+
+/// A range that one part holds is not copied.
 fn assemble(parts: &Parts, range: &Range<u64>) -> Bytes {
-    let slices = parts.range(blocks_of(range)).map(|(index, block)| {
-        let origin = index * BLOCK;
-        let end = block.len().min((range.end - origin) as usize);
-        block.slice(range.start.saturating_sub(origin) as usize..end)
-    });
-    let slices: Vec<Bytes> = slices.collect();
+    let (mut slices, mut next) = (Vec::new(), range.start);
+    let end = |(offset, part): (&u64, &Bytes)| offset + part.len() as u64;
+    while next < range.end
+        && let Some(holder) = parts.range(..=next).rfind(|&part| end(part) > next)
+    {
+        let ((offset, part), until) = (holder, end(holder).min(range.end));
+        slices.push(part.slice((next - offset) as usize..(until - offset) as usize));
+        next = until;
+    }
     if let [only] = slices.as_slice() {
         return only.clone();
     }

@@ -22,6 +22,7 @@ mod operator;
 mod orc;
 mod parquet;
 mod portable;
+mod prefetch;
 mod read_ahead;
 mod reader;
 mod row_filter;

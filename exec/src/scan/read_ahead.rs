@@ -37,7 +37,7 @@ pub(super) enum Pace {
 }
 
 /// What must still be done to a file's rows.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Residue {
     pub(super) deletes: Option<Deletes>,
     /// The block at which the deletes' key columns begin.

@@ -23,6 +23,7 @@ impl Run {
         partition: usize,
         metrics: BaselineMetrics,
     ) -> Result<impl Stream<Item = Result<RecordBatch>>> {
+        self.prefetching.get_or_init(|| self.prefetch());
         let reader = Reader {
             filter: self.row_filter()?,
             generations: vec![0; self.late.len()],

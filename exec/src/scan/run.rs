@@ -1,8 +1,8 @@
 //! One execution of a scan: which files it opens, in what order, and what it asks of each.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, make_comparator};
 use arrow::buffer::BooleanBuffer;
@@ -17,6 +17,7 @@ use lakegate_catalog::DataFile;
 use lakegate_catalog::prune::{Bounds, ColumnBounds, FileIndex};
 use lakegate_sql::Result;
 use tokio::sync::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::archived::Skipper;
 use super::block::Block;
@@ -33,7 +34,7 @@ pub(super) struct Run {
     /// The indexes of the files that it reads.
     pub(super) chosen: Arc<[usize]>,
     /// The size of those, and of the files that other runs read for the same scan.
-    scan_bytes: u64,
+    pub(super) scan_bytes: u64,
     pub(super) schema: SchemaRef,
     /// The table's column in each block: the outputs, then those that only conditions read.
     pub(super) blocks: Vec<usize>,
@@ -41,6 +42,7 @@ pub(super) struct Run {
     pub(super) late: Vec<LateFilter>,
     /// Made on first use, by when joins have their keys.
     queue: Mutex<Option<ReadAhead>>,
+    pub(super) prefetching: OnceLock<Option<AbortOnDropHandle<()>>>,
     pub(super) rows_returned: AtomicUsize,
     pub(super) progress: Arc<Progress>,
     pub(super) skipped: Arc<Skipped>,
@@ -71,6 +73,7 @@ impl Run {
             limit,
             late: Vec::new(),
             queue: Mutex::default(),
+            prefetching: OnceLock::new(),
             rows_returned: AtomicUsize::default(),
             progress: Arc::default(),
             skipped: Arc::default(),
@@ -94,6 +97,7 @@ impl Run {
             limit: self.limit,
             late: self.late.clone(),
             queue: Mutex::default(),
+            prefetching: OnceLock::new(),
             rows_returned: AtomicUsize::default(),
             progress: Arc::clone(&self.progress),
             skipped: Arc::clone(&self.skipped),
@@ -118,8 +122,12 @@ impl Run {
                 columns: self.blocks.iter().map(block).collect(),
             })
         });
-        let residue = Residue { deletes: None, first_key: 0, all_match: false };
-        (Arc::new(residue), stream::iter(rows.collect_vec()).boxed())
+        (Arc::default(), stream::iter(rows.collect_vec()).boxed())
+    }
+
+    /// Whether it has been asked for a piece.
+    pub(super) fn has_started(&self) -> bool {
+        !self.queue.try_lock().is_ok_and(|queue| queue.is_none())
     }
 
     pub(super) async fn next_piece(self: &Arc<Self>) -> Result<Option<(Arc<Residue>, RowStream)>> {

@@ -77,11 +77,21 @@ fn unpack(bytes: &[u8], bit: usize, width: usize, count: usize, out: &mut Vec<u3
     if bit + count * width > 8 * bytes.len() {
         return None;
     }
-    let mask = (1 << width) - 1;
-    out.extend((0..count).map(|index| {
-        let bit = bit + index * width;
-        ((word(&bytes[bit / 8..]) >> (bit % 8)) & mask) as u32
-    }));
+    let (start, mask) = (out.len(), (1 << width) - 1);
+    out.resize(start + count, 0);
+    let out = &mut out[start..];
+    let mut done = 0;
+    // Eight integers take `width` bytes, so each lies at the same place in its eight.
+    let places: [_; 8] = std::array::from_fn(|index| bit % 8 + index * width);
+    for eight in out.as_chunks_mut::<8>().0 {
+        let Some(window) = bytes[(bit + done * width) / 8..].first_chunk::<40>() else { break };
+        *eight = places.map(|at| ((word(&window[at / 8 % 32..]) >> (at % 8)) & mask) as u32);
+        done += 8;
+    }
+    for (index, value) in out.iter_mut().enumerate().skip(done) {
+        let at = bit + index * width;
+        *value = ((word(&bytes[at / 8..]) >> (at % 8)) & mask) as u32;
+    }
     Some(())
 }
 

@@ -136,3 +136,22 @@ fn runs_that_end_early_are_declined() {
         assert_eq!(read(&whole[..length], 10), None);
     }
 }
+
+#[test]
+fn packed_runs_of_every_width_are_read_from_any_position() {
+    let mut random = StdRng::seed_from_u64(1);
+    for width in 0..=32 {
+        let mut value = |_| (u64::from(random.random::<u32>()) >> (32 - width)) as u32;
+        let values: Vec<u32> = (0..504).map(&mut value).collect();
+        let bit = |at: usize| (values[at / width] >> (at % width)) as u8 & 1;
+        let byte = |at: usize| (0..8).map(|shift| bit(8 * at + shift) << shift).sum();
+        let bytes: Bytes = [127].into_iter().chain((0..63 * width).map(byte)).collect();
+        for first in 0..20 {
+            let (mut found, runs) = (Vec::new(), runs::Runs::new(bytes.clone(), width as u8));
+            runs.and_then(|mut it| {
+                it.read(first, &mut found).and(it.read(504 - first, &mut found))
+            });
+            assert_eq!(found, values, "{width} bits from {first}");
+        }
+    }
+}
