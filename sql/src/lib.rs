@@ -7,6 +7,7 @@ pub mod bind;
 mod constant;
 mod context;
 pub mod datetime;
+mod digits;
 pub mod fingerprint;
 mod functions;
 pub mod guard;

@@ -2,6 +2,7 @@
 
 use lakegate_sql::Result;
 use lakegate_sql::bind::OutputColumn;
+use lakegate_sql::types::Type;
 
 use super::{Delimited, Quoting};
 
@@ -16,17 +17,33 @@ impl Delimited {
         out.push(b'\n');
     }
 
+    /// Whether a column's text is certain to need neither quotes nor escapes.
+    pub(crate) fn is_harmless(&self, index: usize, ty: &Type) -> bool {
+        use Type::{Bool, Date, Float4, Float8, Int2, Int4, Int8, Numeric};
+        let may_occur = |byte: u8| byte.is_ascii_alphanumeric() || b" +-./".contains(&byte);
+        let may_be_null = !self.null.is_empty() && self.null.bytes().all(may_occur);
+        let is_quoted = |csv: &Quoting| csv.forced[index] || may_occur(csv.quote) || may_be_null;
+        matches!(ty, Bool | Date | Float4 | Float8 | Int2 | Int4 | Int8 | Numeric(_))
+            && !may_occur(self.delimiter)
+            && !self.csv.as_ref().is_some_and(is_quoted)
+    }
+
     /// Appends a column's text, or NULL if there is nothing to write it, after a delimiter unless
     /// it is the first.
+    #[inline]
     pub(crate) fn write_field(
         &self,
         index: usize,
+        is_harmless: bool,
         write: Option<impl FnOnce(&mut Vec<u8>) -> Result<()>>,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        out.extend((index > 0).then_some(self.delimiter));
+        if index > 0 {
+            out.push(self.delimiter);
+        }
         let start = out.len();
         match write {
+            Some(write) if is_harmless => write(out)?,
             Some(write) => {
                 write(out)?;
                 self.protect(start, self.csv.as_ref().is_some_and(|csv| csv.forced[index]), out);

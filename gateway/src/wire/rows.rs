@@ -63,10 +63,12 @@ impl Output {
                         Ok(())
                     })?;
                 }
+                let types = rows.columns.iter().map(|column| &column.ty).enumerate();
+                let harmless: Vec<_> = types.map(|(n, ty)| format.is_harmless(n, ty)).collect();
                 let write = |cells: &Cells<'_>, row, out: &mut Vec<u8>| {
                     for (index, encoder) in cells.of_row(row).enumerate() {
                         let write = encoder.map(|encode| |out: &mut Vec<u8>| encode(row, out));
-                        format.write_field(index, write, out)?;
+                        format.write_field(index, harmless[index], write, out)?;
                     }
                     out.push(b'\n');
                     Ok(())

@@ -7,11 +7,11 @@ use arrow::datatypes::{
 
 use super::decimal::Decimal;
 use super::spelling::Spelling;
-use super::units::Units;
+use super::units::POWERS_OF_TEN;
 use super::{Numeric, float, not_a_number, packed};
 use crate::types::Type;
 use crate::values::{Encoder, Format};
-use crate::{Context, Result};
+use crate::{Context, Result, digits};
 
 /// The encoder for an array of numbers.
 pub fn encoder<'a>(
@@ -34,7 +34,7 @@ pub fn encoder<'a>(
         (Type::Float4, Binary) => each::<Float32Type>(array, |v, out| out.extend(v.to_be_bytes())),
         (Type::Float8, Binary) => each::<Float64Type>(array, |v, out| out.extend(v.to_be_bytes())),
         (Type::Numeric(Some(digits)), Text) => {
-            each::<Decimal128Type>(array, |units, out| write_fixed(units, digits.scale.into(), out))
+            each::<Decimal128Type>(array, |units, out| write_fixed(units, digits.scale, out))
         }
         (Type::Numeric(Some(digits)), Binary) => each::<Decimal128Type>(array, |units, out| {
             Decimal::new(units, digits.scale.into()).spell(|value| value.write_binary(out));
@@ -62,22 +62,28 @@ fn each<'a, T: ArrowPrimitiveType>(
     })
 }
 
-fn write_integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+fn write_integer(value: impl Into<i64>, out: &mut Vec<u8>) {
+    let value = value.into();
+    if value < 0 {
+        out.push(b'-');
+    }
+    digits::write(value.unsigned_abs(), 1, out);
 }
 
 /// `units / 10^scale`
-fn write_fixed(units: i128, scale: usize, out: &mut Vec<u8>) {
-    Units::Small(units).with_digits(|digits| {
-        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-        out.extend((units < 0).then_some(b'-'));
-        out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-        if scale > 0 {
-            out.push(b'.');
-            out.resize(out.len() + scale - fraction.len(), b'0');
-            out.extend_from_slice(fraction);
-        }
-    });
+fn write_fixed(units: i128, scale: u8, out: &mut Vec<u8>) {
+    let unit = u64::try_from(POWERS_OF_TEN[usize::from(scale)]);
+    let (Ok(magnitude), Ok(unit)) = (u64::try_from(units.unsigned_abs()), unit) else {
+        return Decimal::new(units, scale.into()).spell(|value| value.write_text(out));
+    };
+    if units < 0 {
+        out.push(b'-');
+    }
+    digits::write(magnitude / unit, 1, out);
+    if scale > 0 {
+        out.push(b'.');
+        digits::write(magnitude % unit, scale.into(), out);
+    }
 }
 
 fn write_finite(value: Spelling<'_>, format: Format, out: &mut Vec<u8>) {

@@ -8,7 +8,7 @@ use arrow::datatypes::UInt32Type;
 
 use super::{Encoder, Family, Format, input, is_space, json, nested};
 use crate::types::{Fields, ObjectKind, Type};
-use crate::{Context, Error, Result, datetime, number};
+use crate::{Context, Error, Result, datetime, digits, number};
 
 /// The byte that leads the binary forms of `jsonb` and `jsonpath`.
 pub(super) const JSONB_VERSION: u8 = 1;
@@ -124,7 +124,15 @@ fn verbatim<'a>(values: StringViewArray, versioned: bool) -> Encoder<'a> {
         if versioned {
             out.push(JSONB_VERSION);
         }
-        out.extend_from_slice(values.value(row).as_bytes());
+        let view = values.views()[row];
+        // A short string lies in its view, after its length, and a copy of fixed size is no call.
+        if let length @ ..=12 = view as u32 {
+            let end = out.len() + length as usize;
+            out.extend_from_slice(&(view >> 32).to_le_bytes());
+            out.truncate(end);
+        } else {
+            out.extend_from_slice(values.value(row).as_bytes());
+        }
     })
 }
 
@@ -145,7 +153,7 @@ fn write_escaped_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 fn write_oid(oid: u32, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(oid).as_bytes());
+    digits::write(oid.into(), 1, out);
 }
 
 fn write_object(kind: ObjectKind, oid: u32, context: &Context, out: &mut Vec<u8>) -> Result<()> {

@@ -9,6 +9,7 @@ use super::calendar::{
 };
 use super::style::{Layout, Order};
 use super::{DateStyle, Zone};
+use crate::digits;
 
 /// What a printing function writes.
 pub(crate) fn to_string(print: impl FnOnce(&mut Vec<u8>)) -> String {
@@ -19,10 +20,7 @@ pub(crate) fn to_string(print: impl FnOnce(&mut Vec<u8>)) -> String {
 
 /// A number's magnitude, with zeros in front up to `width` digits.
 pub(crate) fn padded(out: &mut Vec<u8>, value: i64, width: usize) {
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(value.unsigned_abs());
-    out.resize(out.len() + width.saturating_sub(digits.len()), b'0');
-    out.extend_from_slice(digits.as_bytes());
+    digits::write(value.unsigned_abs(), width, out);
 }
 
 /// A number from 0 to 99.
@@ -82,11 +80,12 @@ fn era(out: &mut Vec<u8>, date: Civil) {
     }
 }
 
+#[inline]
 fn numeric_date(out: &mut Vec<u8>, date: Civil, style: DateStyle) {
     let (separator, day_first) = match style.layout {
         Layout::Iso if (1..10_000).contains(&date.year) => {
-            let [[a, b], [c, d], [e, f], [g, h]] =
-                [date.year / 100, date.year % 100, date.month, date.day].map(pair);
+            let number = date.year * 10_000 + date.month * 100 + date.day;
+            let [a, b, c, d, e, f, g, h] = digits::ascii(number.unsigned_abs()).to_le_bytes();
             return out.extend_from_slice(&[a, b, c, d, b'-', e, f, b'-', g, h]);
         }
         Layout::Iso => {
