@@ -55,12 +55,26 @@ impl Session {
         query: &Arc<ast::Query>,
         values: Vec<Typed>,
     ) -> Result<Plan> {
+        self.plan_unless_bound(query, values, None).await
+    }
+
+    /// The same, where what binding gives may be known.
+    pub(super) async fn plan_unless_bound(
+        &mut self,
+        query: &Arc<ast::Query>,
+        values: Vec<Typed>,
+        bound: Option<&BoundQuery>,
+    ) -> Result<Plan> {
         let (context, _alive) = self.statement_context()?;
         let (query, scope) = (Arc::clone(query), Scope::of(&context)?.clone());
         let (open, values) = (self.open_query(), values.into());
         open.query().add_meter(&scope.lookup.meter);
         let source = Arc::new(Source { query, values, open, context, scope, _alive });
-        let (query, options) = source.open.step(source.bind()).await?;
+        let bind = async {
+            let Some(bound) = bound else { return source.bind().await };
+            Ok((bound.clone(), query_options(&source.context, Arc::clone(source.open.query()))?))
+        };
+        let (query, options) = source.open.step(bind).await?;
         Ok(Plan { query, options, source })
     }
 

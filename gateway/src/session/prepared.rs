@@ -1,8 +1,8 @@
 //! Prepared statements, whether a Parse message or `PREPARE` made them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use lakegate_sql::bind::OutputColumn;
+use lakegate_sql::bind::{BoundQuery, OutputColumn};
 use lakegate_sql::syntax::ast::{Expr, Query, TypeName};
 use lakegate_sql::syntax::command::{Command, Statement};
 use lakegate_sql::syntax::write::Action;
@@ -18,7 +18,7 @@ use crate::scope::PreparedListing;
 /// The error after which drivers prepare a statement again.
 pub(crate) const STALE_PLAN: &str = "cached plan must not change result type";
 
-/// A statement with the types that its client was promised. It holds no plan.
+/// A statement with the types that its client was promised.
 pub(crate) struct Prepared {
     /// The message that it came in, which the positions of errors refer to.
     pub(crate) message: Arc<str>,
@@ -26,6 +26,8 @@ pub(crate) struct Prepared {
     pub(super) command: Option<Command>,
     pub(crate) parameters: Vec<Type>,
     pub(crate) columns: Option<Columns>,
+    /// Kept only for a query of literals, which no table, value or setting can change.
+    bound: OnceLock<BoundQuery>,
 }
 
 impl Session {
@@ -48,7 +50,8 @@ impl Session {
             Some(command) => self.describe(command, declared).await?,
             None => (all_declared(declared)?, None),
         };
-        self.store_prepared(name, Prepared { message, command, parameters, columns }, false)
+        let prepared = Prepared { message, command, parameters, columns, bound: OnceLock::new() };
+        self.store_prepared(name, prepared, false)
     }
 
     /// `PREPARE`
@@ -64,7 +67,13 @@ impl Session {
         let (parameters, columns) =
             self.describe(&command, declared.collect::<Result<_>>()?).await?;
         let message = Arc::clone(&statement.text);
-        let prepared = Prepared { message, command: Some(command), parameters, columns };
+        let prepared = Prepared {
+            message,
+            command: Some(command),
+            parameters,
+            columns,
+            bound: OnceLock::new(),
+        };
         self.store_prepared(name, prepared, true)
     }
 
@@ -112,7 +121,10 @@ impl Session {
         query: &Arc<Query>,
         values: Vec<Typed>,
     ) -> Result<Plan> {
-        let plan = self.plan(query, values).await?;
+        let plan = self.plan_unless_bound(query, values, prepared.bound.get()).await?;
+        if query.is_trivial() {
+            prepared.bound.get_or_init(|| plan.query.clone());
+        }
         check_same_columns(prepared.columns.as_deref().unwrap_or_default(), &plan.query.columns)?;
         Ok(plan)
     }

@@ -1,7 +1,8 @@
 //! The table of settings.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
+
+use datafusion::common::HashMap;
 
 use super::kind::Kind::{self, Bool, Choice, Integer, Real, Text};
 use super::kind::Unit;

@@ -150,7 +150,9 @@ impl Settings {
 
     /// Drops what lasts only for the transaction.
     pub(crate) fn end_transaction(&mut self) {
-        self.local = Arc::default();
+        if !self.local.is_empty() {
+            self.local = Arc::default();
+        }
         self.modes_fixed = false;
     }
 
@@ -158,6 +160,13 @@ impl Settings {
     pub(crate) fn roll_back(&mut self, earlier: &Self) {
         self.session = Arc::clone(&earlier.session);
         self.local = Arc::clone(&earlier.local);
+    }
+
+    /// Whether nothing has been set since the one was cloned from the other.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.base, &other.base)
+            && Arc::ptr_eq(&self.session, &other.session)
+            && Arc::ptr_eq(&self.local, &other.local)
     }
 
     /// The settings of which clients are told every change.

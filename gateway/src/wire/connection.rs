@@ -1,6 +1,5 @@
 //! The life of one connection: its login, and the loop over its messages.
 
-use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +20,7 @@ use crate::backend::Interrupt;
 use crate::scope::Severity;
 use crate::server::Server;
 use crate::session::{Session, Status};
+use crate::settings::Settings;
 
 /// How long a client may take to log in.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
@@ -46,8 +46,8 @@ impl From<Error> for Failure {
 struct Connection {
     input: Input,
     responder: Responder,
-    /// The values of settings that the client was last told.
-    reported: HashMap<&'static str, String>,
+    /// The settings that the client was last told.
+    reported: Option<Settings>,
     /// Whether messages are dropped until the next Sync, after an error.
     skipping: bool,
 }
@@ -65,8 +65,7 @@ pub(super) async fn run(server: Arc<Server>, socket: TcpStream, client: SocketAd
         Ok(session) => {
             let responder =
                 Responder { session, output, text: Arc::default(), is_last: false, copy: None };
-            let mut connection =
-                Connection { input, responder, reported: HashMap::new(), skipping: false };
+            let mut connection = Connection { input, responder, reported: None, skipping: false };
             let ending = connection.converse().await;
             output = connection.responder.output;
             ending
@@ -211,9 +210,13 @@ impl Connection {
     }
 
     fn report_settings(&mut self) {
-        for (name, value) in self.responder.session.shared().settings.lock().reported() {
-            if self.reported.get(name).is_none_or(|known| known != value) {
-                self.reported.insert(name, value.to_owned());
+        let settings = self.responder.session.shared().settings.lock();
+        if self.reported.as_ref().is_some_and(|known| known.is_clone_of(&settings)) {
+            return;
+        }
+        let known = self.reported.replace(settings.clone());
+        for (name, value) in settings.reported() {
+            if known.as_ref().is_none_or(|known| known.value(name) != value) {
                 self.responder.output.send(ParameterStatus::new(name.to_owned(), value.to_owned()));
             }
         }

@@ -111,7 +111,7 @@ async fn bind_with(
     let mut relations = Relations::new();
     let named = tables.iter().unique();
     let mut wanted = named.map(|name| Lookup { name: name.clone(), as_of: None }).collect_vec();
-    // Only binding tells a table's version, or that a common table reads the table that it hides.
+    // Only binding tells a table's version, or the tables of a view.
     loop {
         let resolver = context.resolver();
         let lookups = wanted.iter().map(|it| resolver.relation(&it.name, it.as_of.as_ref()));
