@@ -24,6 +24,7 @@ from harness import lab, process
 from harness.gateway import Gateway
 
 CONNECTIONS, SECONDS, PARTITIONS = 32, 15, 2000
+CHUNK_ROWS, ROUNDS = 100, 3
 SELECTIVE = "SELECT sum(id) FROM hive.partitions_2000.events WHERE day = DATE '{}' AND shard = {}"
 UNCACHED = "options=-c%20lakegate.result_cache%3Doff"
 
@@ -63,7 +64,21 @@ def select_one(protocol: str, dsn: str) -> float:
 
 
 def as_rows(table: str, count: int, dsn: str) -> float:
-    return count * pgbench(dsn, f"SELECT * FROM {table}", "--transactions=2")
+    return count * pgbench(dsn, f"SELECT * FROM {table}", "--transactions=1")
+
+
+def as_streamed_rows(table: str, count: int, dsn: str) -> float:
+    """libpq parses every row, and frees each chunk of them rather than holding all."""
+    with psycopg.connect(dsn) as db:
+        start, received = time.perf_counter(), 0
+        db.pgconn.send_query(f"SELECT * FROM {table}".encode())
+        db.pgconn.set_chunked_rows_mode(CHUNK_ROWS)
+        while chunk := db.pgconn.get_result():
+            received += chunk.ntuples
+        seconds = time.perf_counter() - start
+    if received != count:
+        raise SystemExit(f"{received} rows came instead of {count}")
+    return count / seconds
 
 
 def by_copy(table: str, count: int, dsn: str) -> float:
@@ -97,6 +112,12 @@ def postgres_with(table: str, ours: str) -> Iterator[str]:
         oracle.stop(port)
 
 
+def medians(work: Callable[[str], float], *servers: str) -> list[float]:
+    """The servers take turns, so that a slow spell of the machine falls on all."""
+    rounds = [[work(dsn) for dsn in servers] for _ in range(ROUNDS)]
+    return [statistics.median(rates) for rates in zip(*rounds, strict=True)]
+
+
 def wire(ours: str) -> None:
     table = f"{tpch.seed('1')}.lineitem"
     with postgres_with(table, ours) as theirs, psycopg.connect(theirs) as db:
@@ -104,10 +125,11 @@ def wire(ours: str) -> None:
         works = {
             "`SELECT 1`, simple": partial(select_one, "simple"),
             "`SELECT 1`, prepared": partial(select_one, "prepared"),
-            "rows of `lineitem`": partial(as_rows, table, count),
+            "rows of `lineitem`, streamed": partial(as_streamed_rows, table, count),
+            "rows of `lineitem`, all held by pgbench": partial(as_rows, table, count),
             "rows of `lineitem` by `COPY`": partial(by_copy, table, count),
         }
-        rates = {name: (work(ours), work(theirs)) for name, work in works.items()}
+        rates = {name: medians(work, ours, theirs) for name, work in works.items()}
     report.print_table(
         ["a second", "Lakegate", "PostgreSQL 17", "ratio"],
         ([name, round(a), round(b), f"{a / b:.2f}"] for name, (a, b) in rates.items()),
