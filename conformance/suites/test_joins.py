@@ -4,11 +4,13 @@ import random
 from collections import Counter
 
 import duckdb
+import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from harness.gateway import Gateway
+from harness.parquet import parquet
 
 SIZES = {"none": 0, "tiny": 3, "small": 30, "medium": 200, "large": 1000}
 KEYS = ("a", "b", "c")
@@ -99,3 +101,19 @@ def test_random_joins(engines, seed):
         text = query(rng)
         print(text)
         assert Counter(db.execute(text).fetchall()) == Counter(duck.execute(text).fetchall())
+
+
+@pytest.mark.parametrize(("key", "is_early"), [("mixed", True), ("rising", False), ("p", False)])
+def test_files_are_fetched_early_unless_keys_may_skip_some(store, start_gateway, key, is_early):
+    rng, count = random.Random(1), 200_000
+    mixed = [rng.getrandbits(60) for _ in range(count)]
+    for p in range(3):
+        store.objects[f"t/p={p}/0"] = parquet(count // 2, mixed=mixed, rising=range(count))
+    db = start_gateway(store.section()).connect()
+    failing_build = "SELECT 1::int8 / length(pg_sleep(0.5)::text) AS k"
+    query = f"SELECT sum(mixed) FROM ({failing_build}) s JOIN t ON k = {key}"
+    db.execute(f"EXPLAIN {query}")
+    before = store.count("GET")
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        db.execute(query)
+    assert (store.count("GET") > before) == is_early

@@ -242,3 +242,27 @@ def test_random_filters_agree_with_evaluating_every_row(lake, cache):
         pushed = f"SELECT {', '.join(aggregates)} FROM t WHERE {condition}"
         plain = ", ".join(f"{each} FILTER (WHERE {condition})" for each in aggregates)
         assert rows(db, pushed) == rows(db, f"SELECT {plain} FROM t"), condition
+
+
+@pytest.mark.parametrize("cache", ["256MiB", "0MiB"])
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_columns_that_change_their_encoding_midway(lake, cache, version):
+    """Dictionaries overflow, NULLs begin, and decimals outgrow 64 bits, all after some batches."""
+    rng, count = random.Random(5), 30_000
+
+    def column(value, kind):
+        return pa.array([None if n > 9000 and n % 7 == 0 else value(n) for n in range(count)], kind)
+
+    table = {
+        "id": pa.array(range(count)),
+        "wide": column(lambda n: rng.randrange(-(2**63), 2**63), pa.int64()),
+        "price": column(lambda n: Decimal(rng.randrange(-n - 1, n + 1)) / 100, pa.decimal128(9, 2)),
+        "huge": column(lambda n: Decimal(-n) * (10**22 if n > 20_000 else 1), pa.decimal128(38, 1)),
+        "day": column(lambda n: date(1, 1, 1) + timedelta(n * 120), pa.date32()),
+        "kind": column(lambda n: f"a kind of thing, {n // 200:>80}", pa.string()),
+        "mark": column(lambda n: "é" * (n % 9), pa.string()),
+    }
+    options = {"data_page_size": 3000, "dictionary_pagesize_limit": 8000}
+    lake.write("t/0.parquet", table, data_page_version=version, **options)
+    expected = list(zip(*(values.to_pylist() for values in table.values()), strict=True))
+    assert rows(lake.connect(cache), "SELECT * FROM t ORDER BY id") == expected

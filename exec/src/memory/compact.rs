@@ -175,7 +175,8 @@ fn used_bytes(column: &ArrayRef) -> usize {
     }
 }
 
-fn with_own_strings(array: ArrayRef) -> Result<ArrayRef> {
+/// `array`, with copies of the strings within it, which keep no other bytes alive.
+pub(crate) fn with_own_strings(array: ArrayRef) -> Result<ArrayRef> {
     Ok(match array.data_type() {
         DataType::Utf8View => Arc::new(array.as_string_view().gc()),
         DataType::BinaryView => Arc::new(array.as_binary_view().gc()),

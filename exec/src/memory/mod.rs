@@ -14,7 +14,7 @@ use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use lakegate_sql::{Error, Result, SqlState};
 
-pub(crate) use self::compact::{Compact, CompactHeldBatches, compacted};
+pub(crate) use self::compact::{Compact, CompactHeldBatches, compacted, with_own_strings};
 pub(crate) use self::pool::Budget;
 use self::pool::QueryPool;
 use self::spill::SpillFolder;

@@ -8,7 +8,7 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::{conjunction, disjunction, split_conjunction};
-use datafusion::logical_expr::{BinaryExpr, Expr, Extension, LogicalPlan};
+use datafusion::logical_expr::{BinaryExpr, Expr, Extension, JoinType, LogicalPlan};
 use itertools::Itertools;
 use lakegate_sql::nodes::Shared;
 
@@ -129,6 +129,7 @@ fn is_stored(plan: &LogicalPlan, column: usize) -> bool {
         matches!(bare(expr), Expr::Literal(..))
             || index_in(input, expr).is_some_and(|column| is_stored(input, column))
     };
+    let name = Expr::from(plan.schema().qualified_field(column));
     match plan {
         LogicalPlan::TableScan(_) => true,
         LogicalPlan::Projection(it) => comes_from(&it.input, &it.expr[column]),
@@ -138,9 +139,13 @@ fn is_stored(plan: &LogicalPlan, column: usize) -> bool {
         LogicalPlan::Union(_) | LogicalPlan::SubqueryAlias(_) => {
             plan.inputs().into_iter().all(|input| is_stored(input, column))
         }
-        LogicalPlan::Filter(_) | LogicalPlan::Join(_) | LogicalPlan::Window(_) => {
-            let name = Expr::from(plan.schema().qualified_field(column));
-            plan.inputs().into_iter().any(|input| comes_from(input, &name))
+        LogicalPlan::Filter(it) => comes_from(&it.input, &name),
+        LogicalPlan::Window(it) => comes_from(&it.input, &name),
+        // A test of a padded column would make the join an inner one, and move other conditions.
+        LogicalPlan::Join(it) => {
+            let is_padded = |side| it.join_type == side || it.join_type == JoinType::Full;
+            (!is_padded(JoinType::Right) && comes_from(&it.left, &name))
+                || (!is_padded(JoinType::Left) && comes_from(&it.right, &name))
         }
         _ => false,
     }

@@ -13,6 +13,7 @@ use datafusion::common::{HashMap, ScalarValue};
 use lakegate_sql::Result;
 
 use crate::integers;
+use crate::memory::with_own_strings;
 
 /// A column's values in some consecutive rows.
 #[derive(Clone, Debug)]
@@ -65,12 +66,9 @@ impl Block {
         if let Some(strings) = values.as_string_view_opt() {
             return Self::pack_strings(strings);
         }
-        if let Some(bytes) = values.as_binary_view_opt() {
-            return Ok(Self::Plain(Arc::new(bytes.gc())));
-        }
         Ok(match integers::of_array(&values) {
             Some(stored) => Self::of_integers(values.data_type(), &stored, values.nulls().cloned()),
-            None => Self::Plain(values),
+            None => Self::Plain(with_own_strings(values)?),
         })
     }
 

@@ -28,32 +28,51 @@ pub(super) fn blocks(
     fetched: Fetched,
     hold: fn(ArrayRef) -> Result<Block>,
 ) -> Blocks {
-    let (group, reader) = (group.clone(), reader.clone());
-    let (footer, rows) = (group.file.footer.clone(), group.rows());
-    let leaves = leaves(&footer, field, &reader);
-    let ty = footer.schema().field(field).data_type();
-    let mut flat = match leaves[..] {
-        [leaf] if !(ty.is_temporal() && julian::applies(&footer, leaf)) => {
-            let (storage, chunk) = (reader.ty().storage(), group.metadata().column(leaf));
-            let convert = |values: ArrayRef| reader.read(&values).ok();
-            FlatColumn::open(fetched.clone(), chunk, rows, [ty, &storage], convert)
-        }
-        _ => None,
-    };
-    let mut general = None;
+    let (group, reader, rows) = (group.clone(), reader.clone(), group.rows());
+    let leaves = leaves(&group.file.footer, field, &reader);
+    // Decoders hold decompressed pages, so they are made only when a block is asked for.
+    let (mut flat, mut general) = (None, None);
     Box::new((0..rows).step_by(BATCH_ROWS).map(move |start| {
+        if start == 0 {
+            flat = open_flat(&group, field, &leaves, &reader, fetched.clone());
+        }
         let len = BATCH_ROWS.min(rows - start);
         if let Some(block) = flat.as_mut().and_then(|it| it.next(len, reader.admits_null())) {
             return Ok(block);
         }
         flat = None;
-        let rest = || batches(&group, &footer, &leaves, start..rows, fetched.clone());
-        let batch = general.get_or_insert_with(rest).next().ok_or_else(too_few_rows)??;
-        hold(reader.read(batch.column(0))?)
+        let general = match &mut general {
+            Some(general) => general,
+            None => {
+                // Only a reading of the whole chunk notices that it has too many rows.
+                let mut all =
+                    batches(&group, &group.file.footer, &leaves, 0..rows, fetched.clone());
+                all.by_ref().take(start / BATCH_ROWS).try_for_each(|batch| batch.map(drop))?;
+                general.insert(all)
+            }
+        };
+        hold(reader.read(general.next().ok_or_else(wrong_row_count)??.column(0))?)
     }))
 }
 
-pub(super) fn too_few_rows() -> Error {
+fn open_flat(
+    group: &RowGroup,
+    field: usize,
+    leaves: &[usize],
+    reader: &FieldReader,
+    fetched: Fetched,
+) -> Option<FlatColumn> {
+    let (footer, &[leaf]) = (&group.file.footer, leaves) else { return None };
+    let ty = footer.schema().field(field).data_type();
+    if ty.is_temporal() && julian::applies(footer, leaf) {
+        return None;
+    }
+    let (storage, chunk) = (reader.ty().storage(), group.metadata().column(leaf));
+    let convert = |values: ArrayRef| reader.read(&values).ok();
+    FlatColumn::open(fetched, chunk, group.rows(), [ty, &storage], convert)
+}
+
+pub(super) fn wrong_row_count() -> Error {
     corrupt("a row group does not have the rows that its footer says")
 }
 
@@ -86,7 +105,7 @@ pub(super) fn batches(
             let batch = reader.as_mut().map_err(|error| error.clone())?.next();
             let batch = batch.transpose().map_err(corrupt)?;
             let batch =
-                batch.filter(|batch| batch.num_rows() == expected).ok_or_else(too_few_rows)?;
+                batch.filter(|batch| batch.num_rows() == expected).ok_or_else(wrong_row_count)?;
             julian::convert(batch, &footer, &leaves).map_err(corrupt)
         })
     })

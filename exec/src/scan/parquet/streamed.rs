@@ -6,7 +6,7 @@ use futures::{FutureExt, StreamExt, stream};
 use lakegate_sql::Result;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
-use super::column::{self, Blocks, batches, too_few_rows};
+use super::column::{self, Blocks, batches, wrong_row_count};
 use super::{RowGroup, bytes};
 use crate::scan::BATCH_ROWS;
 use crate::scan::adapter::Source;
@@ -28,7 +28,8 @@ pub(super) fn whole(group: RowGroup) -> Piece {
         });
         let mut columns: Vec<_> = columns.collect();
         let batches = (0..rows).step_by(BATCH_ROWS).map(move |start| {
-            let next = |blocks: &mut Blocks| blocks.next().unwrap_or_else(|| Err(too_few_rows()));
+            let next =
+                |blocks: &mut Blocks| blocks.next().unwrap_or_else(|| Err(wrong_row_count()));
             let columns = columns.iter_mut().map(next).collect::<Result<_>>()?;
             Ok(Rows { first: first + start as u64, len: BATCH_ROWS.min(rows - start), columns })
         });

@@ -23,6 +23,8 @@ pub(super) enum Values {
 pub(super) struct Pages {
     reader: Box<dyn PageReader>,
     is_optional: bool,
+    /// The rows that should be left of the chunk.
+    unread: usize,
     /// The rows that are left of the page.
     left: usize,
     /// A 1 for each of them that has a value, if the column is optional.
@@ -46,6 +48,7 @@ impl Pages {
         let mut pages = Self {
             reader: Box::new(SerializedPageReader::new(Arc::new(file), chunk, rows, None).ok()?),
             is_optional: column.max_def_level() == 1,
+            unread: rows,
             left: 0,
             levels: None,
             values: Values::Plain(Bytes::new()),
@@ -70,6 +73,7 @@ impl Pages {
         mut rows: usize,
         mut take: impl FnMut(&mut Values, usize) -> Option<()>,
     ) -> Option<Option<NullBuffer>> {
+        self.unread = self.unread.checked_sub(rows)?;
         self.present.clear();
         let mut has_nulls = false;
         while rows > 0 {
@@ -91,6 +95,10 @@ impl Pages {
             take(&mut self.values, values)?;
             self.left -= count;
             rows -= count;
+        }
+        // A page that claims too many rows has shifted all that came after it.
+        if self.unread == 0 && (self.left > 0 || self.reader.get_next_page().ok()?.is_some()) {
+            return None;
         }
         let present = &self.present;
         let valid = || BooleanBuffer::collect_bool(present.len(), |row| present[row] == 1);

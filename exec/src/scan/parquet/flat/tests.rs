@@ -155,3 +155,16 @@ fn packed_runs_of_every_width_are_read_from_any_position() {
         }
     }
 }
+
+#[test]
+fn a_chunk_with_more_rows_than_its_group_is_declined() -> Outcome {
+    let values: ArrayRef = Arc::new(Int64Array::from_iter_values(0..5000));
+    let file = written(&values, &mut StdRng::seed_from_u64(1))?;
+    let footer = ParquetRecordBatchReaderBuilder::try_new(file.clone())?;
+    let (chunk, types) = (footer.metadata().row_group(0).column(0), [&DataType::Int64; 2]);
+    for rows in (1..5000).step_by(97).chain([5000, 5001]) {
+        let column = FlatColumn::open(file.clone(), chunk, rows, types, Some);
+        assert_eq!(column.and_then(|mut it| it.next(rows, true)).is_some(), rows == 5000);
+    }
+    Ok(())
+}
