@@ -23,8 +23,10 @@ use crate::feed::Rows;
 const FEW_GROUPS: usize = 16 << 10;
 /// A larger one is kept while one row in this many belongs to its older half.
 const WORTHWHILE_RECURRENCE: usize = 16;
-/// Grouping is given up once it has left more than this share of the rows.
+/// Grouping is given up once it has left more than this share of the rows...
 const USELESS_SHARE: f64 = 0.8;
+/// ...and of at least this many, since keys that come in cycles are all new at first.
+const FAIR_TRIAL_ROWS: usize = 100_000;
 
 /// The states of `input`'s groups.
 pub(super) fn states(
@@ -147,11 +149,13 @@ impl Stage {
         if self.has_given_up {
             return self.batch(columns).map(Some);
         }
-        if self.history.is_worth_keeping(&self.members, self.groups.len()) {
+        let recurs = self.history.is_worth_keeping(&self.members, self.groups.len());
+        let is_useless = self.groups.len() as f64 > USELESS_SHARE * self.history.rows as f64;
+        if recurs || (is_useless && self.history.rows < FAIR_TRIAL_ROWS) {
             return if self.fits()? { Ok(None) } else { self.empty() };
         }
-        self.has_given_up = self.groups.len() as f64 > USELESS_SHARE * self.history.rows as f64
-            && self.calls.iter().all(|call| call.states.supports_convert_to_state());
+        self.has_given_up =
+            is_useless && self.calls.iter().all(|call| call.states.supports_convert_to_state());
         self.empty()
     }
 

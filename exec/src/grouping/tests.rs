@@ -14,7 +14,7 @@ use datafusion::physical_plan::collect;
 
 use super::*;
 
-const ROWS: i64 = 300_000;
+const ROWS: i64 = 700_000;
 
 /// Checks the sums of row numbers by key, and returns how many states the first stage passed on.
 async fn check(key: fn(i64) -> i64, memory: usize) -> Result<usize> {
@@ -55,6 +55,7 @@ const AMPLE: usize = 1 << 30;
 #[tokio::test]
 async fn groups_that_recur_stay_in_one_table() -> Result<()> {
     assert_eq!(check(|row| row % 10, AMPLE).await?, 11);
+    assert!(check(|row| row % 70_000, AMPLE).await? <= 70_001);
     let scattered = |row: i64| (row * row * 7919 + row) % 100_003;
     assert!(check(scattered, AMPLE).await? <= 100_004);
     Ok(())
@@ -63,19 +64,19 @@ async fn groups_that_recur_stay_in_one_table() -> Result<()> {
 #[tokio::test]
 async fn groups_that_pass_are_emitted_and_merged() -> Result<()> {
     let states = check(|row| row / 2, AMPLE).await?;
-    assert!((150_002..151_000).contains(&states), "{states}");
+    assert!((350_002..351_000).contains(&states), "{states}");
     Ok(())
 }
 
 #[tokio::test]
 async fn unique_keys_are_passed_on() -> Result<()> {
-    assert!(check(|row| row, AMPLE).await? > 299_900);
+    assert!(check(|row| row, AMPLE).await? > 699_800);
     Ok(())
 }
 
 #[tokio::test]
 async fn buckets_give_way_to_a_table_when_keys_repeat() -> Result<()> {
-    assert!(check(|row| if row < 40_000 { row } else { row % 1000 }, AMPLE).await? > 299_900);
+    assert!(check(|row| if row < 130_000 { row } else { row % 1000 }, AMPLE).await? > 699_800);
     Ok(())
 }
 
