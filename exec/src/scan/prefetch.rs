@@ -29,7 +29,9 @@ impl Run {
     pub(super) fn prefetch(self: &Arc<Self>) -> Option<AbortOnDropHandle<()>> {
         let may_stop_early = self.limit.is_some()
             || self.late.iter().any(|late| matches!(late.source, Source::TopK(_)));
-        if may_stop_early || self.files.skipper.is_some() {
+        // Local files have no latency to hide, and no cache of their bytes.
+        let is_remote = self.files.selection.files.first().is_some_and(|it| !it.object.is_local());
+        if may_stop_early || !is_remote || self.files.skipper.is_some() {
             return None;
         }
         // The task is the run's, so it must not keep the run alive.
