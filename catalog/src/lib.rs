@@ -16,6 +16,7 @@ pub mod postgres;
 pub mod prune;
 mod table;
 mod union;
+mod wording;
 
 pub use config::{CatalogConfig, open};
 pub use connector::{Catalog, Lookup, TableEntry, TableName};

@@ -23,6 +23,7 @@ use self::describe::{Describer, Description};
 use self::layout::{Layout, Source};
 use self::table::FilesTable;
 use crate::connector::{DEFAULT_STALENESS, no_time_travel};
+use crate::wording::counted;
 use crate::{Catalog, Environment, Lookup, Table, TableEntry, TableName, store_error};
 
 #[derive(Debug)]
@@ -147,7 +148,6 @@ impl Catalog for FilesCatalog {
         for schema in layout.schemas().await? {
             tables += layout.tables(&schema, None).await?.len();
         }
-        let plural = if tables == 1 { "" } else { "s" };
-        Ok(format!("{tables} table{plural} in {}", self.config.path))
+        Ok(format!("{} in {}", counted(tables, "table"), self.config.path))
     }
 }

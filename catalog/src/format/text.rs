@@ -7,6 +7,7 @@ use lakegate_sql::{Error, Result, error};
 use serde::{Deserialize, Serialize};
 
 use super::Notation;
+use crate::wording::counted;
 
 /// All that it takes to read a text file, which says nothing of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -85,8 +86,8 @@ pub fn utf8(field: &[u8]) -> Result<&str> {
 
 /// The failure of a CSV record that does not fit its header.
 pub fn wrong_field_count(found: usize, expected: usize) -> Error {
-    let plural = if found == 1 { "" } else { "s" };
-    error!(BadCopyFileFormat, "it has {found} field{plural}, but the first line has {expected}").with_hint(
+    let found = counted(found, "field");
+    error!(BadCopyFileFormat, "it has {found}, but the first line has {expected}").with_hint(
         "Quote fields that hold the delimiter, or set the table's option delimiter or skip_rows.",
     )
 }

@@ -30,6 +30,7 @@ use self::table::HiveTable;
 use crate::connector::{DEFAULT_STALENESS, no_time_travel};
 use crate::environment::Answers;
 use crate::iceberg::write::Registrar;
+use crate::wording::counted;
 use crate::{Catalog, Environment, Lookup, Table, TableEntry, TableName, iceberg, store_error};
 
 /// `check` looks at this many tables of a schema for one whose store it can try.
@@ -155,8 +156,7 @@ impl Catalog for HiveCatalog {
     async fn check(&self) -> Result<String> {
         let lookup = Lookup { max_staleness: Some(Duration::ZERO), ..Lookup::default() };
         let schemas = self.schemas(&lookup).await?;
-        let found =
-            format!("{} schema{}", schemas.len(), if schemas.len() == 1 { "" } else { "s" });
+        let found = counted(schemas.len(), "schema");
         let Some(location) = self.some_location(&schemas, &lookup).await? else {
             return Ok(format!("{found}, with no table whose store could be tried"));
         };

@@ -8,6 +8,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, ToSql};
 
 use super::{PostgresTable, Reading, Source};
+use crate::wording::counted;
 use crate::{Lookup, TableEntry, TableName};
 
 /// The first version with `date_trunc` in a named zone, and with `name = text`.
@@ -106,9 +107,9 @@ pub(super) async fn server(source: &Source) -> Result<String> {
     if field::<i32>(row, "number")? < OLDEST_VERSION {
         return Err(Error::unsupported(format!("PostgreSQL {version} as a source")));
     }
-    let plural = if schemas == 1 { "" } else { "s" };
     let tls = if field(row, "ssl")? { "with" } else { "without" };
-    Ok(format!("{schemas} schema{plural} in PostgreSQL {version}, {tls} TLS"))
+    let found = counted(schemas as usize, "schema");
+    Ok(format!("{found} in PostgreSQL {version}, {tls} TLS"))
 }
 
 /// A name that the source's encoding cannot spell names nothing there.

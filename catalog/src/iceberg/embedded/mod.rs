@@ -14,6 +14,7 @@ use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 use super::write::{Registrar, harmless};
 use super::{IcebergView, base_name, load_table, open_view};
 use crate::format::avro::malformed;
+use crate::wording::counted;
 use crate::{Catalog, Environment, Lookup, Table, TableEntry, TableName};
 
 /// Kept in `PRAGMA user_version`, where 0 means a new file.
@@ -159,7 +160,7 @@ impl Catalog for EmbeddedCatalog {
         if let Some([location]) = tables.first() {
             self.environment.stores.read(location).await.map_err(crate::store_error)?;
         }
-        Ok(format!("{} tables in {}", tables.len(), self.folder.display()))
+        Ok(format!("{} in {}", counted(tables.len(), "table"), self.folder.display()))
     }
 }
 

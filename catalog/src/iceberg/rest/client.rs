@@ -23,6 +23,7 @@ use url::Url;
 pub(super) use self::change::Change;
 use super::RestConfig;
 use super::auth::Authenticator;
+use crate::config::duration;
 use crate::iceberg::metadata::or_default;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -79,9 +80,7 @@ impl Client {
         let invalid = |what: &str| error!(ConfigFileError, "{what}");
         let address = parse_address(&config.uri)
             .ok_or_else(|| invalid("uri must look like http://host:port"))?;
-        let timeout =
-            config.timeout.as_deref().map_or(Ok(DEFAULT_TIMEOUT), humantime::parse_duration);
-        let timeout = timeout.map_err(|_| invalid("timeout must look like \"30s\""))?;
+        let timeout = duration("timeout", &config.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
         let headers = config
             .headers
             .iter()

@@ -31,6 +31,7 @@ use super::version::Version;
 use super::write::Registrar;
 use super::{IcebergView, base_name, open_table, open_view};
 use crate::environment::Answers;
+use crate::wording::counted;
 use crate::{Catalog, Environment, Lookup, Table, TableEntry, TableName};
 
 /// How many tables `check` tries, in search of one that has files.
@@ -209,7 +210,7 @@ impl Catalog for RestCatalog {
     async fn check(&self) -> Result<String> {
         let lookup = &Lookup::default();
         let schemas = self.schemas(lookup).await?;
-        let found = format!("{} schemas at {}", schemas.len(), self.client.address);
+        let found = format!("{} at {}", counted(schemas.len(), "schema"), self.client.address);
         let mut tried = 0;
         for schema in schemas {
             let tables = self.tables(&schema, lookup).await?.into_iter().filter(|it| !it.is_view);
