@@ -1,4 +1,4 @@
-"""`has_schema_privilege` tells where a user may create."""
+"""The privilege functions tell where a user may create."""
 
 import pytest
 
@@ -10,6 +10,7 @@ USERS = {
     "root": {"read": ["*"], "write": ["*"]},
     "reader": {"read": ["*"]},
     "writer": {"read": ["*"], "write": ["lake.own.new_*"]},
+    "owner": {"read": ["*"], "write": ["lake.new_*.*"]},
 }
 
 
@@ -51,3 +52,25 @@ def test_create_is_reported_where_it_succeeds(gateway, name, database, schema, m
         assert answer(db, query) == [(True, may_create, may_create)]
         created = answer(db, f"CREATE TABLE {schema}.new_{name} (n int)")
         assert (created == "CREATE TABLE") == may_create
+
+
+@pytest.mark.parametrize(
+    ("name", "database", "may_create"),
+    [
+        ("root", "lake", True),
+        ("root", "files", False),
+        ("root", "both", False),
+        ("reader", "lake", False),
+        ("writer", "lake", False),
+        ("owner", "lake", True),
+    ],
+)
+def test_create_is_reported_where_a_schema_can_be_made(gateway, name, database, may_create):
+    query = f"""SELECT has_database_privilege('{database}', 'CONNECT'),
+                       has_database_privilege('{database}', 'CREATE'),
+                       has_database_privilege(oid, 'CREATE')
+                FROM pg_database WHERE datname = '{database}'"""
+    with log_in(gateway, name, "lake") as db:
+        assert answer(db, query) == [(True, may_create, may_create)]
+        created = answer(db, f"CREATE SCHEMA {database}.new_{name}")
+        assert (created == "CREATE SCHEMA") == may_create

@@ -45,6 +45,12 @@ impl Guarded {
         self.user.write.reach_into(&[&self.name, schema])
     }
 
+    /// Whether a schema of some name may be created.
+    pub(crate) fn may_create_schemas(&self) -> bool {
+        self.user.write.has_whole_schema(&[&self.name])
+            && Arc::clone(&self.catalog).registrar().is_some()
+    }
+
     /// Refuses a table that was found under earlier grants, unless these would find it too.
     pub(crate) async fn confirm(&self, name: &TableName, lookup: &Lookup) -> Result<()> {
         let is_granted = self.may_read(name) || self.table(name, None, lookup).await?.is_some();
@@ -74,7 +80,7 @@ impl Guarded {
 
     fn schema_writer(&self, schema: &str) -> Result<Arc<dyn Registrar>> {
         let denial = || error!(InsufficientPrivilege, "permission denied for schema {schema}");
-        self.writer_if(self.user.write.has_whole_schema(&self.name, schema), denial)
+        self.writer_if(self.user.write.has_whole_schema(&[&self.name, schema]), denial)
     }
 
     fn writer_if(
@@ -109,7 +115,7 @@ impl Catalog for Guarded {
         let mut tables = Vec::new();
         if self.reaches(&[&self.name, schema]) {
             tables = self.catalog.tables(schema, lookup).await?;
-            if self.user.read.has_whole_schema(&self.name, schema) {
+            if self.user.read.has_whole_schema(&[&self.name, schema]) {
                 return Ok(tables);
             }
             tables.retain(|entry| self.may_read(&name(entry)) || self.may_write(&name(entry)));

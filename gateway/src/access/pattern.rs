@@ -29,8 +29,9 @@ impl Patterns {
         self.starting(path).next().is_some()
     }
 
-    pub(crate) fn has_whole_schema(&self, catalog: &str, schema: &str) -> bool {
-        self.starting(&[catalog, schema]).any(|Pattern([_, _, table])| table.pattern() == "*")
+    /// Whether all tables are matched in a schema, or in some schema of a catalog.
+    pub(crate) fn has_whole_schema(&self, path: &[&str]) -> bool {
+        self.starting(path).any(|Pattern([_, _, table])| table.pattern() == "*")
     }
 
     fn starting<'a>(&'a self, path: &'a [&str]) -> impl Iterator<Item = &'a Pattern> {

@@ -23,8 +23,8 @@ enum Subject {
     Absent(&'static str),
 }
 
-/// A function, with the privileges that users have and those that they lack. On tables and
-/// schemas, grants decide instead.
+/// A function, with the privileges that users have and those that they lack. On tables, schemas
+/// and databases, grants decide instead.
 struct Inquiry(&'static str, Subject, &'static [&'static str], &'static [&'static str]);
 
 const TABLE_WRITES: &[&str] =
@@ -100,6 +100,7 @@ impl Inquiry {
                 on_table(scope, table).await?
             }
             (Subject::Object(ObjectKind::Schema), Some(schema)) => on_schema(scope, schema).await?,
+            (Subject::Database, Some(database)) => on_database(scope, database)?,
             _ => usual.to_vec(),
         };
         let mut has_any = false;
@@ -144,10 +145,7 @@ impl Subject {
                 lake::class(scope, oid).await?.is_some()
             }
             Self::Object(kind) => names::name(scope, kind, oid).await?.is_some(),
-            Self::Database => scope
-                .databases()
-                .into_iter()
-                .any(|name| Identity::Database(name.to_owned()).oid(scope) == oid),
+            Self::Database => database_name(scope, oid).is_some(),
             Self::Language => oid == INTERNAL_LANGUAGE.0,
             Self::Tablespace => oid == DEFAULT_TABLESPACE.0,
             Self::Absent(_) => false,
@@ -163,6 +161,17 @@ async fn on_table(scope: &Scope, table: Oid) -> Result<Vec<&'static str>> {
 async fn on_schema(scope: &Scope, oid: Oid) -> Result<Vec<&'static str>> {
     let schema = lake::find_schema(scope, |schema| schema.oid == oid).await?;
     schema.map_or(Ok(Vec::new()), |schema| schema.privileges(scope))
+}
+
+fn on_database(scope: &Scope, oid: Oid) -> Result<Vec<&'static str>> {
+    let catalog = database_name(scope, oid).map(|name| scope.catalog_named(name)).transpose()?;
+    let may_create = catalog.is_some_and(|catalog| catalog.may_create_schemas());
+    Ok(if may_create { vec!["CONNECT", "CREATE"] } else { vec!["CONNECT"] })
+}
+
+fn database_name(scope: &Scope, oid: Oid) -> Option<&str> {
+    let has_oid = |name: &&str| Identity::Database((*name).to_owned()).oid(scope) == oid;
+    scope.databases().into_iter().find(has_oid)
 }
 
 async fn has_column(scope: &Scope, table: Oid, column: &Value) -> Result<bool> {
