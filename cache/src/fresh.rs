@@ -9,6 +9,7 @@ use futures::FutureExt;
 use moka::ops::compute::Op;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
 use crate::flights::Flights;
@@ -19,6 +20,8 @@ const IDLE_LIFETIMES: u32 = 5;
 /// Answers that must be newer, or may be older, are fetched only when they are asked for.
 const RENEWED_LIFETIMES: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(500)..=Duration::from_secs(86_400);
+/// Thousands of answers can fall due together, and must not crowd out the callers who are waiting.
+const CONCURRENT_RENEWALS: usize = 4;
 
 /// How old an answer may be.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,6 +51,7 @@ struct Shared<V, E> {
     flights: Flights<String, (Instant, Result<V, E>)>,
     /// For each key that is being renewed, when it was last asked for and how fresh.
     in_use: Mutex<HashMap<String, (Instant, Duration)>>,
+    renewals: Semaphore,
     runtime: Option<Handle>,
 }
 
@@ -71,6 +75,7 @@ where
             entries: Cache::new(registry, name, bytes, Keep::Recent, weigh),
             flights: Flights::new(),
             in_use: Mutex::default(),
+            renewals: Semaphore::new(CONCURRENT_RENEWALS),
             runtime: Handle::try_current().ok(),
         }))
     }
@@ -181,6 +186,7 @@ where
                     continue;
                 }
                 Some((_, max_age)) => {
+                    let _turn = cache.0.renewals.acquire().await;
                     let newer = Freshness { max_age: max_age / 8, not_before: None };
                     cache.fetch(&key, newer, now, fetch.clone()).await.is_ok()
                 }
@@ -257,6 +263,32 @@ mod tests {
         assert_eq!(source.ask(Freshness::default()).await, "1");
         assert_eq!(source.ask(MINUTE).await, "1");
         assert_eq!(source.ask(Freshness { not_before: Some(Instant::now()), ..MINUTE }).await, "2");
+    }
+
+    #[tokio::test]
+    async fn answers_that_fall_due_together_are_renewed_in_turn() {
+        let Source(cache, _) = Source::new();
+        let second = Freshness { max_age: Duration::from_secs(1), not_before: None };
+        // The first fetch of each key ends at once; later ones wait here for ever.
+        let (first_fetches, renewals) =
+            (Arc::new(Semaphore::new(50)), Arc::new(AtomicUsize::new(0)));
+        let waiting = Arc::clone(&renewals);
+        let fetch = move || async move {
+            if first_fetches.forget_permits(1) == 0 {
+                waiting.fetch_add(1, Ordering::Relaxed);
+                std::future::pending::<()>().await;
+            }
+            Ok(String::new())
+        };
+        for key in (0..50).map(|key| key.to_string()) {
+            cache.get(&key, second, fetch.clone()).await.expect("it never fails");
+            cache.keep_renewed(&key, second.max_age, fetch.clone());
+        }
+        sleep(second.max_age).await;
+        while renewals.load(Ordering::Relaxed) < CONCURRENT_RENEWALS {
+            sleep(Duration::from_millis(10)).await;
+        }
+        assert_eq!(renewals.load(Ordering::Relaxed), CONCURRENT_RENEWALS);
     }
 
     #[tokio::test]

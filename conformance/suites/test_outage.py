@@ -1,14 +1,17 @@
 """A metastore or store that is down, hangs or is misconfigured."""
 
 import os
+import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psycopg
 import pytest
 
+from harness.activity import Background
 from harness.gateway import binary
 from harness.process import free_port
 from harness.relay import Relay
@@ -58,6 +61,23 @@ def test_a_restarted_metastore_fails_no_query(lab, metastore, start_gateway):
     for _ in range(3):
         assert db.execute("SELECT count(*) FROM hive.zoo.part_multi").fetchone() == (7,)
         metastore.restore()
+
+
+def test_a_slow_metastore_is_not_flooded_with_connections(start_gateway):
+    with socket.create_server(("127.0.0.1", 0)) as silent, ExitStack() as stack:
+        uri = thrift(silent.getsockname()[1])
+        gateway = start_gateway(f"""
+            limits.max_running = 100
+            catalogs.hive = {{ type = "hive", uri = "{uri}", timeout = "5min" }}
+        """)
+        for n in range(80):
+            stack.enter_context(Background(gateway, f"SELECT * FROM hive.zoo.t{n}"))
+        silent.settimeout(60)
+        for _ in range(64):
+            stack.enter_context(silent.accept()[0])
+        silent.settimeout(1)
+        with pytest.raises(TimeoutError):
+            silent.accept()
 
 
 def test_the_next_uri_takes_over(lab, metastore, start_gateway):

@@ -26,6 +26,7 @@ use lakegate_sql::{Error, Result, error};
 use parking_lot::Mutex;
 use pilota::FastStr;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use volo_thrift::codec::default::DefaultMakeCodec;
@@ -36,6 +37,9 @@ use super::config::{HiveConfig, Transport};
 use crate::TableName;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// A metastore gives each connection a thread, and turns every client away once they run out.
+const CONCURRENT_CALLS: usize = 64;
 
 /// Without this capability Hive 3 hides insert-only tables, which we want to refuse by name.
 const INSERT_ONLY_TABLES: i32 = 2;
@@ -50,6 +54,8 @@ type Reply<T> = BoxFuture<'static, Result<Result<T, MetaException>, ClientError>
 pub(super) struct Metastore {
     /// `host:port`
     addresses: Vec<String>,
+    /// Bounds the reads under way at each address.
+    turns: Vec<Semaphore>,
     /// The index of the address that answered last.
     preferred: AtomicUsize,
     transport: Transport,
@@ -62,8 +68,10 @@ pub(super) struct Metastore {
 
 impl Metastore {
     pub(super) fn new(config: &HiveConfig) -> Result<Self> {
+        let addresses = config.addresses()?;
         Ok(Self {
-            addresses: config.addresses()?,
+            turns: addresses.iter().map(|_| Semaphore::new(CONCURRENT_CALLS)).collect(),
+            addresses,
             preferred: AtomicUsize::new(0),
             transport: config.transport,
             timeout: config.timeout()?,
@@ -168,7 +176,11 @@ impl Metastore {
         let mut failures = Vec::new();
         for index in (first..self.addresses.len()).chain(0..first) {
             let address = &self.addresses[index];
-            let cause = match timeout(self.timeout, self.call_at(address, meter, request)).await {
+            let call = async {
+                let _turn = self.turns[index].acquire().await;
+                self.call_at(address, meter, request).await
+            };
+            let cause = match timeout(self.timeout, call).await {
                 Ok(Ok(answer)) => {
                     self.preferred.store(index, Ordering::Relaxed);
                     return answer.map_err(|cause| refusal(address, &cause));
