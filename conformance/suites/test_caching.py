@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,6 +53,19 @@ def test_a_scan_of_many_partitions_reads_each_file_once(counted, proxy):
     db.execute("CALL system.flush_cache()")
     assert db.execute(one, [day, shard]).fetchone() == (10,)
     assert requests(proxy) == (1, 1)
+
+
+def test_queries_of_neighbouring_partitions_share_a_call_to_the_metastore(counted):
+    db = counted.connect("hive", **UNCACHED)
+    db.execute("SET lakegate.max_staleness = '1h'")
+    calls = []
+    for n in range(70):
+        query = f"SELECT sum(id) FROM {EVENTS} WHERE day = '2020-01-0{n // 10 + 1}'"
+        query += f" AND shard = {n % 10}"
+        plan = "\n".join(line for (line,) in db.execute(f"EXPLAIN ANALYZE {query}"))
+        calls.append(int(re.search(r"(\d+) catalog", plan)[1]))
+        assert db.execute(query).fetchone() == (100 * n + 45,)
+    assert [n for n, count in enumerate(calls) if count] == [0, 32, 64]
 
 
 @pytest.mark.parametrize("table", [LINEITEM, "hive.tpch_sf0_01.lineitem"])

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use lakegate_cache::Weigh;
-use lakegate_sql::{Result, error};
+use lakegate_sql::{Result, SqlState, error};
 
 use super::definition::{Encoding, PlainTable, location};
 use super::freshness;
@@ -20,6 +20,8 @@ use crate::{Environment, Lookup, TableName};
 /// The metastore's own batch size.
 const BATCH: usize = 300;
 const CONCURRENT_BATCHES: usize = 4;
+/// A call for this many partitions costs the metastore little more than a call for one.
+const PAGE: usize = 32;
 
 /// The names of all of a table's partitions, and the values that they spell. The metastore's own
 /// filters are right only on strings, so partitions are pruned here.
@@ -82,6 +84,29 @@ impl Partitions {
             .as_ref()
             .and_then(|descriptor| location(descriptor, &properties))
             .map(Arc::from))
+    }
+
+    /// Like [`Self::get`], by places in `all`. Those that lie in one page come with the rest of
+    /// it, so that queries of a partition each share few calls and few renewals.
+    pub(super) async fn at(
+        &self,
+        table: &Arc<PlainTable>,
+        all: &[String],
+        rows: &[usize],
+        lookup: &Lookup,
+    ) -> Result<Vec<Option<Partition>>> {
+        if let Ok(page) = rows.iter().map(|row| row / PAGE).all_equal_value()
+            && !freshness(lookup).max_age.is_zero()
+        {
+            let names = all[page * PAGE..].iter().take(PAGE).map(String::as_str).collect_vec();
+            match self.batch(table, &names, lookup).await {
+                Ok(found) => return Ok(rows.iter().map(|row| found[row % PAGE].clone()).collect()),
+                // The fault may be a neighbour's.
+                Err(error) if error.state == SqlState::DataCorrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.get(table, &rows.iter().map(|row| all[*row].as_str()).collect_vec(), lookup).await
     }
 
     /// The partition with each name, unless it was dropped after the names were listed.

@@ -68,8 +68,7 @@ impl HiveTable {
             let may = filter.judge(&all.keys.index(table.columns.len()))?.may;
             let is_new = |row: &usize| !self.seen.lock().contains_key(row);
             let new = may.set_indices().filter(is_new).collect_vec();
-            let names = new.iter().map(|row| all.names[*row].as_str()).collect_vec();
-            let found = self.partitions.get(table, &names, lookup).await?;
+            let found = self.partitions.at(table, &all.names, &new, lookup).await?;
             self.list(&new, found, all.names.len(), lookup).await?;
             (may.set_indices().collect(), &all.keys, all.names.len())
         };
