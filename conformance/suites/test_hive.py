@@ -17,7 +17,13 @@ import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet
 import pytest
-from hive_metastore.ttypes import FieldSchema, Partition, SerDeInfo, StorageDescriptor
+from hive_metastore.ttypes import (
+    EnvironmentContext,
+    FieldSchema,
+    Partition,
+    SerDeInfo,
+    StorageDescriptor,
+)
 
 import catalogs
 import clients
@@ -154,6 +160,21 @@ def test_partitions_have_their_own_format_and_schema(hive):
     assert rows == [(1, None, 1), (2, "text", 2), (3, "7", 3)]
     with pytest.raises(psycopg.errors.FeatureNotSupported, match="SequenceFile"):
         hive.rows()
+
+
+def test_a_damaged_partition_fails_only_the_queries_that_read_it(hive):
+    hive.table("id int", keys="p int")
+    for number in (1, 2):
+        hive.partition(str(number), f"t/{number}")
+        hive.put(f"t/{number}/file", parquet(id=[number]))
+    damaged = hive.hms.get_partition(hive.name, "t", ["2"])
+    damaged.sd.location = None
+    unchecked = EnvironmentContext({"DO_NOT_UPDATE_STATS": "true"})
+    hive.hms.alter_partition_with_environment_context(hive.name, "t", damaged, unchecked)
+    hive.db.execute("SET lakegate.max_staleness = '1h'")
+    assert hive.rows("SELECT * FROM t WHERE p = 1") == [(1, 1)]
+    with pytest.raises(psycopg.errors.DataCorrupted, match="has no location"):
+        hive.rows("SELECT * FROM t WHERE p = 2")
 
 
 def test_orc_matches_by_position_unless_names_disagree(hive):
