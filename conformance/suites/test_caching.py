@@ -2,13 +2,13 @@
 
 import os
 import random
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
+from harness.activity import last_query
 from harness.parquet import parquet
 from harness.process import wait_for
 
@@ -62,9 +62,8 @@ def test_queries_of_neighbouring_partitions_share_a_call_to_the_metastore(counte
     for n in range(70):
         query = f"SELECT sum(id) FROM {EVENTS} WHERE day = '2020-01-0{n // 10 + 1}'"
         query += f" AND shard = {n % 10}"
-        plan = "\n".join(line for (line,) in db.execute(f"EXPLAIN ANALYZE {query}"))
-        calls.append(int(re.search(r"(\d+) catalog", plan)[1]))
         assert db.execute(query).fetchone() == (100 * n + 45,)
+        calls.append(last_query(db)["catalog_requests"])
     assert [n for n, count in enumerate(calls) if count] == [0, 32, 64]
 
 
