@@ -3,10 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from http.client import HTTPConnection
 from pathlib import Path
+from threading import Lock
 from typing import Any, Self
 from uuid import UUID, uuid4
 
@@ -161,11 +162,14 @@ Forward = Callable[[], int]
 
 
 class CommitProxy:
-    """Stands before a REST catalog. `on_commit` decides the status that the next commit gets."""
+    """Stands before a REST catalog. `on_commit` decides the status that the next commit gets.
+
+    It forwards one change at a time, since the lab's catalog may lose one of two that overlap.
+    """
 
     def __init__(self, upstream: str) -> None:
         self.on_commit: Callable[[Forward], int] | None = None
-        proxy = self
+        proxy, changing = self, Lock()
 
         class Handler(QuietHandler):
             def answer(self) -> None:
@@ -174,8 +178,9 @@ class CommitProxy:
 
                 def forward() -> int:
                     server = HTTPConnection(upstream.removeprefix("http://"))
-                    server.request(self.command, self.path, body)
-                    response = server.getresponse()
+                    with nullcontext() if self.command == "GET" else changing:
+                        server.request(self.command, self.path, body)
+                        response = server.getresponse()
                     answered[0] = response.read()
                     server.close()
                     return response.status

@@ -5,12 +5,28 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from urllib.parse import unquote
 
 import psycopg
 import pytest
 
 from harness.process import wait_for
-from harness.writing import EMBEDDED, CommitProxy, Schema, configuration, outcome
+from harness.writing import CATALOGS, EMBEDDED, CommitProxy, Schema, configuration, outcome
+
+LOST = "the catalog lost a commit"
+
+
+@pytest.fixture
+def commits(lab):
+    with CommitProxy(lab.rest_uri) as started:
+        yield started
+
+
+@pytest.fixture
+def proxied(lab, commits, start_gateway, oracle):
+    gateway = start_gateway(lab.config().replace(lab.rest_uri, commits.uri))
+    with Schema(gateway, "iceberg_rest", oracle) as schema:
+        yield schema
 
 
 def test_a_transaction_alone_sees_its_writes_until_it_commits(anywhere):
@@ -93,54 +109,115 @@ def test_a_commit_is_checked_against_what_came_between(anywhere):
         assert anywhere.rows("TABLE t") == []
 
 
-def test_writers_in_two_processes_lose_and_repeat_nothing(anywhere, lab, start_gateway):
-    second = start_gateway(configuration(lab))
+@pytest.mark.parametrize("catalog", CATALOGS)
+def test_writers_in_two_processes_lose_and_repeat_nothing(
+    catalog, lab, commits, start_gateway, oracle
+):
+    config = configuration(lab).replace(lab.rest_uri, commits.uri)
+    first, second = start_gateway(config), start_gateway(config)
     second.stop()
-    catalog = second.data_dir / "catalogs/lake"
-    catalog.rename(catalog.with_name("unused"))
-    catalog.symlink_to(anywhere.gateway.data_dir / "catalogs/lake")
+    embedded = second.data_dir / "catalogs/lake"
+    embedded.rename(embedded.with_name("unused"))
+    embedded.symlink_to(first.data_dir / "catalogs/lake")
     second.start()
-    anywhere.db.execute('CREATE TABLE t (a int) WITH ("commit.manifest.min-count-to-merge" = 5)')
 
     def write(writer):
-        with anywhere.connect(second if writer % 2 else None) as db:
+        with schema.connect(second if writer % 2 else first) as db:
             for step in range(3):
                 db.execute("INSERT INTO t VALUES (%s)", [writer * 3 + step])
 
-    with ThreadPoolExecutor(8) as pool:
+    with Schema(first, catalog, oracle) as schema, ThreadPoolExecutor(8) as pool:
+        schema.db.execute('CREATE TABLE t (a int) WITH ("commit.manifest.min-count-to-merge" = 5)')
         list(pool.map(write, range(8)))
-    assert anywhere.rows("SELECT a FROM t ORDER BY a") == [(a,) for a in range(24)]
-    assert anywhere.value('SELECT count(*) FROM "t$manifests"') <= 5
-    assert sorted(anywhere.pyiceberg("t").scan().to_arrow()["a"].to_pylist()) == list(range(24))
+        assert schema.rows("SELECT a FROM t ORDER BY a") == [(a,) for a in range(24)]
+        assert schema.value('SELECT count(*) FROM "t$manifests"') <= 5
+        assert sorted(schema.pyiceberg("t").scan().to_arrow()["a"].to_pylist()) == list(range(24))
+    assert LOST not in first.log() + second.log()
 
 
-def test_an_unknown_outcome_is_resolved_by_looking(lab, start_gateway, oracle):
-    with CommitProxy(lab.rest_uri) as proxy:
-        gateway = start_gateway(lab.config().replace(lab.rest_uri, proxy.uri))
-        with Schema(gateway, "iceberg_rest", oracle) as schema:
-            db, delayed = schema.db, []
-            proxy.on_commit = lambda forward: forward() and 502
-            db.execute("CREATE TABLE t AS SELECT 1 AS a")
-            for status, value in ((500, 2), (409, 4)):
-                proxy.on_commit = lambda forward, status=status: forward() and status
-                db.execute("INSERT INTO t VALUES (%s)", [value])
-            proxy.on_commit = lambda _: 409
-            db.execute("INSERT INTO t VALUES (8)")
-            proxy.on_commit = lambda _: 403
-            assert outcome(db, "INSERT INTO t VALUES (1000)") == "42501"
+def test_an_unknown_outcome_is_resolved_by_looking(commits, proxied):
+    db, delayed = proxied.db, []
+    commits.on_commit = lambda forward: forward() and 502
+    db.execute("CREATE TABLE t AS SELECT 1 AS a")
+    for status, value in ((500, 2), (409, 4)):
+        commits.on_commit = lambda forward, status=status: forward() and status
+        db.execute("INSERT INTO t VALUES (%s)", [value])
+    commits.on_commit = lambda _: 409
+    db.execute("INSERT INTO t VALUES (8)")
+    commits.on_commit = lambda _: 403
+    assert outcome(db, "INSERT INTO t VALUES (1000)") == "42501"
 
-            proxy.on_commit = lambda forward: delayed.append(forward) or 504
-            assert outcome(db, "INSERT INTO t VALUES (16)") == "08007"
-            assert schema.value("SELECT sum(a) FROM t") == 15
-            assert delayed[0]() == 200
+    commits.on_commit = lambda forward: delayed.append(forward) or 504
+    assert outcome(db, "INSERT INTO t VALUES (16)") == "08007"
+    assert proxied.value("SELECT sum(a) FROM t") == 15
+    assert delayed[0]() == 200
 
-            def cancel_then(forward):
-                db.cancel_safe()
-                return forward()
+    def cancel_then(forward):
+        db.cancel_safe()
+        return forward()
 
-            proxy.on_commit = cancel_then
-            assert outcome(db, "INSERT INTO t VALUES (32)") == "INSERT 0 1"
-            assert schema.rows("SELECT a FROM t ORDER BY a") == [(2**n,) for n in range(6)]
+    commits.on_commit = cancel_then
+    assert outcome(db, "INSERT INTO t VALUES (32)") == "INSERT 0 1"
+    assert proxied.rows("SELECT a FROM t ORDER BY a") == [(2**n,) for n in range(6)]
+
+
+def test_a_commit_that_the_catalog_overwrites_is_made_again(commits, proxied, writing_gateway):
+    db = proxied.db
+    with proxied.connect(writing_gateway) as rival:
+
+        def overwritten(ours, theirs):
+            commits.on_commit = lambda _: rival.execute(theirs) and 200
+            return outcome(db, ours)
+
+        creation = "CREATE TABLE t AS SELECT {} AS a"
+        assert overwritten(creation.format(100), creation.format(1)) == "42P07"
+        assert overwritten("INSERT INTO t VALUES (2)", "INSERT INTO t VALUES (4)") == "INSERT 0 1"
+        assert overwritten("INSERT INTO t VALUES (8)", "COMMENT ON TABLE t IS 'x'") == "INSERT 0 1"
+        update = "UPDATE t SET a = {} WHERE a = 8"
+        assert overwritten(update.format(100), update.format(16)) == "40001"
+    assert proxied.rows("SELECT a FROM t ORDER BY a") == [(1,), (2,), (4,), (16,)]
+    assert proxied.gateway.log().count(LOST) == 4
+
+
+def test_an_overwritten_commit_keeps_its_files(lab, commits, proxy, start_gateway, oracle):
+    config = lab.config(proxy.endpoint).replace(lab.rest_uri, commits.uri)
+    with (
+        Schema(start_gateway(config), "iceberg_rest", oracle) as schema,
+        schema.connect(start_gateway(lab.config())) as rival,
+    ):
+
+        def uploads_of_a_loser(status):
+            proxy.reset()
+            commits.on_commit = lambda _: rival.execute("UPDATE t SET a = a + 1") and status
+            assert outcome(schema.db, "UPDATE t SET a = 0") == "40001"
+            puts = (request["target"] for request in proxy.log() if request["kind"] == "PUT")
+            return [io.new_input(f"s3:/{unquote(target)}") for target in puts]
+
+        schema.db.execute("CREATE TABLE t AS SELECT 1 AS a")
+        io = schema.pyiceberg("t").io
+        overwritten, refused = uploads_of_a_loser(200), uploads_of_a_loser(409)
+        wait_for(lambda: not any(file.exists() for file in refused), "the refused files to go")
+        assert overwritten and all(file.exists() for file in overwritten)
+
+
+def test_a_commit_that_is_only_out_of_sight_is_not_made_again(commits, proxied, writing_gateway):
+    proxied.db.execute("CREATE TABLE t AS SELECT 1 AS a")
+    delayed = []
+    commits.on_commit = lambda forward: delayed.append(forward) or 200
+    proxied.db.execute("INSERT INTO t VALUES (2)")
+    assert delayed[0]() == 200
+
+    def expired_at_once(forward):
+        status = forward()
+        with proxied.connect(writing_gateway) as other:
+            other.execute("INSERT INTO t VALUES (8)")
+            other.execute("ALTER TABLE t EXECUTE expire_snapshots('0s')")
+        return status
+
+    commits.on_commit = expired_at_once
+    proxied.db.execute("INSERT INTO t VALUES (4)")
+    assert proxied.rows("SELECT a FROM t ORDER BY a") == [(1,), (2,), (4,), (8,)]
+    assert proxied.value('SELECT count(*) FROM "t$snapshots"') == 1
 
 
 def test_a_killed_server_leaves_whole_commits(start_gateway):

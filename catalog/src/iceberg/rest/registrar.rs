@@ -135,7 +135,7 @@ impl Registrar for RestCatalog {
         match self.client.change(Change::Commit(&levels, &name.table), Some(&body)).await? {
             Err(cause) => Ok(Outcome::Unknown(cause)),
             Ok(answer) if answer.status == StatusCode::CONFLICT => Ok(Outcome::Conflict),
-            Ok(answer) => self.succeeded(&answer).map(|()| Outcome::Applied),
+            Ok(answer) => self.succeeded(&answer).map(|()| Outcome::Acknowledged),
         }
     }
 

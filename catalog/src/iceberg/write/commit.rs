@@ -46,7 +46,12 @@ impl Draft {
             proposal.keep_files(true);
             let outcome = self.registrar.swap(&self.name, &mut proposal).await;
             match outcome.inspect_err(|_| proposal.keep_files(false))? {
-                Outcome::Applied => return Ok(()),
+                Outcome::Acknowledged if self.was_overwritten(&proposal, id).await => {
+                    tracing::warn!(table = %self.name, "the catalog lost a commit that it acknowledged");
+                    // Whoever saw it in between may bring it back, by the same fault.
+                    proposal.files.iter().for_each(|file| file.keep_for_good());
+                }
+                Outcome::Applied | Outcome::Acknowledged => return Ok(()),
                 Outcome::Unknown(cause) => return self.look_for(&proposal, id, cause).await,
                 Outcome::Conflict => {}
             }
@@ -166,6 +171,28 @@ impl Draft {
             updates: built.changes,
             files,
         })
+    }
+
+    /// Whether the catalog has let another commit take the place of the one that it acknowledged.
+    async fn was_overwritten(&self, proposal: &Proposal<'_>, id: Option<i64>) -> bool {
+        let Some(ours) = id.and_then(|id| proposal.metadata.snapshot_by_id(id)) else {
+            return false;
+        };
+        let Ok(Some(Stored { metadata: now, .. })) = self.registrar.load(&self.name).await else {
+            return false;
+        };
+        if now.uuid() != proposal.metadata.uuid() {
+            return self.is_new;
+        }
+        // Its absence proves nothing: it may have expired, or the answer may be an old one.
+        let number = ours.sequence_number();
+        match now.snapshots().find(|snapshot| snapshot.sequence_number() == number) {
+            Some(holder) => holder.snapshot_id() != ours.snapshot_id(),
+            None => {
+                now.last_sequence_number() < number
+                    && now.last_updated_ms() > proposal.base.metadata.last_updated_ms()
+            }
+        }
     }
 
     /// Not finding a commit proves nothing, since its request may still be on the way.

@@ -23,6 +23,7 @@ pub(super) struct Uncommitted {
     stores: Stores,
     pub(super) location: String,
     kept: AtomicBool,
+    kept_for_good: AtomicBool,
 }
 
 /// A data file or a delete file.
@@ -49,7 +50,8 @@ pub(super) struct ContentFile {
 
 impl Uncommitted {
     pub(super) fn new(stores: &Stores, location: String) -> Arc<Self> {
-        Arc::new(Self { stores: stores.clone(), location, kept: AtomicBool::new(false) })
+        let (kept, kept_for_good) = Default::default();
+        Arc::new(Self { stores: stores.clone(), location, kept, kept_for_good })
     }
 
     pub(super) fn of_metadata(stores: &Stores, table: &TableMetadata, name: &str) -> Arc<Self> {
@@ -67,11 +69,16 @@ impl Uncommitted {
     pub(super) fn keep(&self, keep: bool) {
         self.kept.store(keep, Ordering::SeqCst);
     }
+
+    /// Overrides every later `keep`.
+    pub(super) fn keep_for_good(&self) {
+        self.kept_for_good.store(true, Ordering::SeqCst);
+    }
 }
 
 impl Drop for Uncommitted {
     fn drop(&mut self) {
-        if !*self.kept.get_mut() {
+        if !*self.kept.get_mut() && !*self.kept_for_good.get_mut() {
             self.stores.discard(std::mem::take(&mut self.location));
         }
     }

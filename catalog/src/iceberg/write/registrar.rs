@@ -72,6 +72,8 @@ pub struct Proposal<'a> {
 pub enum Outcome {
     /// It is the table now.
     Applied,
+    /// The catalog says that it is the table now. Some say so to two writers at once.
+    Acknowledged,
     /// The table was not as it assumed.
     Conflict,
     /// It may have been applied, or may yet be.
