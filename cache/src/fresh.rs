@@ -188,7 +188,9 @@ where
                 Some((_, max_age)) => {
                     let _turn = cache.0.renewals.acquire().await;
                     let newer = Freshness { max_age: max_age / 8, not_before: None };
-                    cache.fetch(&key, newer, now, fetch.clone()).await.is_ok()
+                    // The queue stays short only if what was evicted or went idle in it is skipped.
+                    cache.due(&key).await.is_some()
+                        && cache.fetch(&key, newer, now, fetch.clone()).await.is_ok()
                 }
                 None => false,
             };
@@ -289,6 +291,22 @@ mod tests {
             sleep(Duration::from_millis(10)).await;
         }
         assert_eq!(renewals.load(Ordering::Relaxed), CONCURRENT_RENEWALS);
+    }
+
+    #[tokio::test]
+    async fn an_answer_that_is_dropped_while_it_waits_is_not_renewed() {
+        let source = Source::new();
+        let (cache, second) = (&source.0, Freshness { max_age: Duration::from_secs(1), ..MINUTE });
+        let all_turns = cache.0.renewals.acquire_many(CONCURRENT_RENEWALS as u32).await;
+        source.ask(second).await;
+        cache.keep_renewed("key", second.max_age, || async { Ok("renewed".to_owned()) });
+        sleep(second.max_age).await;
+        cache.forget("key").await;
+        drop(all_turns);
+        while !cache.0.in_use.lock().is_empty() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        assert_eq!(cache.last("key").await, None);
     }
 
     #[tokio::test]
