@@ -161,7 +161,7 @@ def test_an_unknown_outcome_is_resolved_by_looking(commits, proxied):
     assert proxied.rows("SELECT a FROM t ORDER BY a") == [(2**n,) for n in range(6)]
 
 
-def test_a_commit_that_the_catalog_overwrites_is_made_again(commits, proxied, writing_gateway):
+def test_an_overwritten_commit_is_made_again_or_reported(commits, proxied, writing_gateway):
     db = proxied.db
     with proxied.connect(writing_gateway) as rival:
 
@@ -170,13 +170,13 @@ def test_a_commit_that_the_catalog_overwrites_is_made_again(commits, proxied, wr
             return outcome(db, ours)
 
         creation = "CREATE TABLE t AS SELECT {} AS a"
-        assert overwritten(creation.format(100), creation.format(1)) == "42P07"
+        assert overwritten(creation.format(100), creation.format(1)) == "08007"
         assert overwritten("INSERT INTO t VALUES (2)", "INSERT INTO t VALUES (4)") == "INSERT 0 1"
-        assert overwritten("INSERT INTO t VALUES (8)", "COMMENT ON TABLE t IS 'x'") == "INSERT 0 1"
-        update = "UPDATE t SET a = {} WHERE a = 8"
-        assert overwritten(update.format(100), update.format(16)) == "40001"
-    assert proxied.rows("SELECT a FROM t ORDER BY a") == [(1,), (2,), (4,), (16,)]
-    assert proxied.gateway.log().count(LOST) == 4
+        assert overwritten("INSERT INTO t VALUES (100)", "COMMENT ON TABLE t IS 'x'") == "08007"
+        update = "UPDATE t SET a = {} WHERE a = 4"
+        assert overwritten(update.format(100), update.format(8)) == "40001"
+    assert proxied.rows("SELECT a FROM t ORDER BY a") == [(1,), (2,), (8,)]
+    assert proxied.gateway.log().count(LOST) == 2
 
 
 def test_an_overwritten_commit_keeps_its_files(lab, commits, proxy, start_gateway, oracle):
@@ -218,6 +218,17 @@ def test_a_commit_that_is_only_out_of_sight_is_not_made_again(commits, proxied, 
     proxied.db.execute("INSERT INTO t VALUES (4)")
     assert proxied.rows("SELECT a FROM t ORDER BY a") == [(1,), (2,), (4,), (8,)]
     assert proxied.value('SELECT count(*) FROM "t$snapshots"') == 1
+
+
+def test_one_process_creates_a_table_once(writing_gateway, oracle):
+    with Schema(writing_gateway, "iceberg_rest", oracle) as schema, ThreadPoolExecutor(4) as pool:
+
+        def create(table):
+            with schema.connect() as db:
+                return outcome(db, f"CREATE TABLE {table} (a int)")
+
+        for n in range(10):
+            assert sorted(pool.map(create, [f"t{n}"] * 4)) == ["42P07"] * 3 + ["CREATE TABLE"]
 
 
 def test_a_killed_server_leaves_whole_commits(start_gateway):

@@ -27,7 +27,8 @@ const LOOKS: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
 
 /// The commits of this process take turns at each table, rather than undo each other's work.
-static TURNS: Mutex<BTreeMap<Uuid, Weak<tokio::sync::Mutex<()>>>> = Mutex::new(BTreeMap::new());
+/// A table goes by its UUID, and a new one by the name that it competes for.
+static TURNS: Mutex<BTreeMap<String, Weak<tokio::sync::Mutex<()>>>> = Mutex::new(BTreeMap::new());
 
 impl Draft {
     /// Makes the changes everybody's, whole or not at all. Only SQLSTATE 08007 leaves it open which.
@@ -35,7 +36,10 @@ impl Draft {
         if !self.is_new && self.updates.is_empty() && self.delta.is_empty() {
             return Ok(());
         }
-        let turns = turns(self.metadata.uuid());
+        let turns = match self.is_new {
+            true => turns(self.name.to_string()),
+            false => turns(self.metadata.uuid().to_string()),
+        };
         let _turn = turns.lock().await;
         let id = (!self.delta.is_empty()).then(snapshot::new_id);
         let mut table = if self.is_new { Stored::clone(&self.base) } else { self.reload().await? };
@@ -46,12 +50,13 @@ impl Draft {
             proposal.keep_files(true);
             let outcome = self.registrar.swap(&self.name, &mut proposal).await;
             match outcome.inspect_err(|_| proposal.keep_files(false))? {
-                Outcome::Acknowledged if self.was_overwritten(&proposal, id).await => {
+                Outcome::Applied => return Ok(()),
+                Outcome::Acknowledged if self.stands(&proposal, id).await? => return Ok(()),
+                Outcome::Acknowledged => {
                     tracing::warn!(table = %self.name, "the catalog lost a commit that it acknowledged");
                     // Whoever saw it in between may bring it back, by the same fault.
                     proposal.files.iter().for_each(|file| file.keep_for_good());
                 }
-                Outcome::Applied | Outcome::Acknowledged => return Ok(()),
                 Outcome::Unknown(cause) => return self.look_for(&proposal, id, cause).await,
                 Outcome::Conflict => {}
             }
@@ -173,26 +178,29 @@ impl Draft {
         })
     }
 
-    /// Whether the catalog has let another commit take the place of the one that it acknowledged.
-    async fn was_overwritten(&self, proposal: &Proposal<'_>, id: Option<i64>) -> bool {
+    /// Whether an acknowledged commit holds. That it is missing proves nothing, since it may have
+    /// expired or the answer may be old; only another snapshot with its sequence number does.
+    async fn stands(&self, proposal: &Proposal<'_>, id: Option<i64>) -> Result<bool> {
         let Some(ours) = id.and_then(|id| proposal.metadata.snapshot_by_id(id)) else {
-            return false;
+            return Ok(true);
         };
-        let Ok(Some(Stored { metadata: now, .. })) = self.registrar.load(&self.name).await else {
-            return false;
+        let now = match self.registrar.load(&self.name).await {
+            Ok(Some(now)) if !proposal.is_in(&now.metadata, id) => now.metadata,
+            _ => return Ok(true),
         };
-        if now.uuid() != proposal.metadata.uuid() {
-            return self.is_new;
+        let (base, number) = (&proposal.base.metadata, ours.sequence_number());
+        let is_in_doubt = if now.uuid() != base.uuid() {
+            self.is_new
+        } else if now.snapshots().any(|snapshot| snapshot.sequence_number() == number) {
+            return Ok(false);
+        } else {
+            now.last_sequence_number() < number && now.last_updated_ms() > base.last_updated_ms()
+        };
+        if is_in_doubt {
+            let cause = error!(IoError, "The catalog acknowledged it, but shows another change");
+            self.look_for(proposal, id, cause).await?;
         }
-        // Its absence proves nothing: it may have expired, or the answer may be an old one.
-        let number = ours.sequence_number();
-        match now.snapshots().find(|snapshot| snapshot.sequence_number() == number) {
-            Some(holder) => holder.snapshot_id() != ours.snapshot_id(),
-            None => {
-                now.last_sequence_number() < number
-                    && now.last_updated_ms() > proposal.base.metadata.last_updated_ms()
-            }
-        }
+        Ok(true)
     }
 
     /// Not finding a commit proves nothing, since its request may still be on the way.
@@ -262,7 +270,7 @@ fn definition_ids(table: &TableMetadata) -> impl PartialEq + use<> {
     (counts, last, table.default_partition_spec_id(), table.default_sort_order_id())
 }
 
-fn turns(table: Uuid) -> Arc<tokio::sync::Mutex<()>> {
+fn turns(table: String) -> Arc<tokio::sync::Mutex<()>> {
     let mut all = TURNS.lock();
     all.retain(|_, turns| turns.strong_count() > 0);
     let turns = all.get(&table).and_then(Weak::upgrade).unwrap_or_default();
