@@ -179,11 +179,13 @@ def test_an_overwritten_commit_is_made_again_or_reported(commits, proxied, writi
     assert proxied.gateway.log().count(LOST) == 2
 
 
-def test_an_overwritten_commit_keeps_its_files(lab, commits, proxy, start_gateway, oracle):
+def test_an_overwritten_commit_keeps_its_files(
+    lab, commits, proxy, start_gateway, writing_gateway, oracle
+):
     config = lab.config(proxy.endpoint).replace(lab.rest_uri, commits.uri)
     with (
         Schema(start_gateway(config), "iceberg_rest", oracle) as schema,
-        schema.connect(start_gateway(lab.config())) as rival,
+        schema.connect(writing_gateway) as rival,
     ):
 
         def uploads_of_a_loser(status):
@@ -252,10 +254,12 @@ def test_a_killed_server_leaves_whole_commits(start_gateway):
         assert set(counts.values()) == {3} and acknowledged <= counts.keys()
 
 
-def test_a_server_that_is_killed_at_each_step_of_a_commit(lab, proxy, start_gateway, oracle):
+def test_a_server_that_is_killed_at_each_step_of_a_commit(
+    lab, commits, proxy, start_gateway, oracle
+):
     change = "UPDATE t SET a = a + 10 WHERE a > 1"
-    with CommitProxy(lab.rest_uri) as catalog, ThreadPoolExecutor() as pool:
-        gateway = start_gateway(lab.config(proxy.endpoint).replace(lab.rest_uri, catalog.uri))
+    with ThreadPoolExecutor() as pool:
+        gateway = start_gateway(lab.config(proxy.endpoint).replace(lab.rest_uri, commits.uri))
 
         def kill():
             gateway.process.kill()
@@ -277,7 +281,7 @@ def test_a_server_that_is_killed_at_each_step_of_a_commit(lab, proxy, start_gate
                 wait_for(lambda: proxy.stats()["slowdown"], f"the upload of {file}")
                 kill()
                 assert rows_after(running) == [(1,), (2,)], file
-            catalog.on_commit = lambda _: kill()
+            commits.on_commit = lambda _: kill()
             assert rows_after(pool.submit(schema.db.execute, change)) == [(1,), (2,)]
-            catalog.on_commit = lambda forward: forward() and kill()
+            commits.on_commit = lambda forward: forward() and kill()
             assert rows_after(pool.submit(schema.db.execute, change)) == [(1,), (12,)]
