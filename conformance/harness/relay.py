@@ -26,6 +26,7 @@ class Relay:
         """Serves again, like a restarted server: earlier connections are gone."""
         self.refuse()
         self._is_hanging = False
+        self._fatal_text: bytes | None = None
         listener = socket.create_server((LOOPBACK, self.port))
         self._sockets.append(listener)
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
@@ -41,6 +42,10 @@ class Relay:
         """Accepts connections and requests, and answers none."""
         self._is_hanging = True
 
+    def hang_up_on(self, text: bytes) -> None:
+        """Closes each connection whose client sends `text`."""
+        self._fatal_text = text
+
     def _accept(self, listener: socket.socket) -> None:
         with suppress(OSError):
             while True:
@@ -50,12 +55,14 @@ class Relay:
                 if self._framed:
                     threading.Thread(target=_unframe, args=(client, server), daemon=True).start()
                     continue
-                for ends in ((client, server), (server, client)):
-                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+                for way in ((client, server, True), (server, client, False)):
+                    threading.Thread(target=self._copy, args=way, daemon=True).start()
 
-    def _copy(self, source: socket.socket, sink: socket.socket) -> None:
+    def _copy(self, source: socket.socket, sink: socket.socket, from_client: bool) -> None:
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                if from_client and self._fatal_text and self._fatal_text in data:
+                    break
                 if not self._is_hanging:
                     sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)

@@ -63,6 +63,15 @@ def test_a_restarted_metastore_fails_no_query(lab, metastore, start_gateway):
         metastore.restore()
 
 
+def test_a_partition_that_the_metastore_cannot_send_spares_others(lab, metastore, start_gateway):
+    db = start_gateway(lab.config().replace(lab.hms_uri, thrift(metastore.port))).connect()
+    query = "SELECT sum(id) FROM hive.partitions_2000.events WHERE day = '2020-01-01' AND shard = "
+    metastore.hang_up_on(b"day=2020-01-01/shard=1")
+    assert db.execute(query + "0").fetchone() == (45,)
+    with pytest.raises(psycopg.errors.IoError, match="it closed the connection"):
+        db.execute(query + "1")
+
+
 def test_a_slow_metastore_is_not_flooded_with_connections(start_gateway):
     with socket.create_server(("127.0.0.1", 0)) as silent, ExitStack() as stack:
         uri = thrift(silent.getsockname()[1])

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use lakegate_cache::Weigh;
-use lakegate_sql::{Result, SqlState, error};
+use lakegate_sql::{Result, error};
 
 use super::definition::{Encoding, PlainTable, location};
 use super::freshness;
@@ -99,11 +99,9 @@ impl Partitions {
             && !freshness(lookup).max_age.is_zero()
         {
             let names = all[page * PAGE..].iter().take(PAGE).map(String::as_str).collect_vec();
-            match self.batch(table, &names, lookup).await {
-                Ok(found) => return Ok(rows.iter().map(|row| found[row % PAGE].clone()).collect()),
-                // The fault may be a neighbour's.
-                Err(error) if error.state == SqlState::DataCorrupted => {}
-                Err(error) => return Err(error),
+            // Any failure may be a neighbour's, so only that of the call below is reported.
+            if let Ok(found) = self.batch(table, &names, lookup).await {
+                return Ok(rows.iter().map(|row| found[row % PAGE].clone()).collect());
             }
         }
         self.get(table, &rows.iter().map(|row| all[*row].as_str()).collect_vec(), lookup).await
