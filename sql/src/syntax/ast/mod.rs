@@ -1,0 +1,11 @@
+//! The syntax tree of a query. Syntax that only spells a function call is parsed as that call.
+//!
+//! `at` is always the byte of the message that an error about the node points to.
+
+mod expression;
+mod from;
+mod query;
+
+pub use self::expression::*;
+pub(crate) use self::from::*;
+pub use self::query::*;
