@@ -7,15 +7,13 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
-};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::stream::BoxStream;
 use lakegate_sql::Error;
 use parking_lot::Mutex;
+
+use crate::operators::properties;
 
 pub(crate) type Rows = BoxStream<'static, Result<RecordBatch>>;
 
@@ -26,20 +24,14 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    pub(crate) fn new(known: EquivalenceProperties, partitions: usize) -> Arc<Self> {
-        let properties = PlanProperties::new(
-            known,
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
+    pub(crate) fn new(schema: SchemaRef, partitions: usize) -> Arc<Self> {
         let streams = Mutex::new((0..partitions).map(|_| None).collect());
-        Arc::new(Self { properties: Arc::new(properties), streams })
+        Arc::new(Self { properties: properties(schema, partitions), streams })
     }
 
-    /// One partition, in no known order.
+    /// One partition.
     pub(crate) fn of(schema: SchemaRef, rows: Rows) -> Arc<dyn ExecutionPlan> {
-        let feed = Self::new(EquivalenceProperties::new(schema), 1);
+        let feed = Self::new(schema, 1);
         feed.supply(0, rows);
         feed
     }

@@ -12,13 +12,12 @@ use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema};
-use datafusion::common::Statistics;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::ColumnarValue;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{NestedLoopJoinExec, NestedLoopJoinExecBuilder};
@@ -43,7 +42,7 @@ impl PhysicalOptimizerRule for PlaceCheckpoints {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         plan.transform_up(|node| {
             Ok(if node.children().len() != 1 || node.is::<UnnestExec>() {
-                Transformed::yes(Arc::new(Checkpoint { input: node, opaque: None }) as _)
+                Transformed::yes(Arc::new(Checkpoint { input: node }) as _)
             } else {
                 Transformed::no(node)
             })
@@ -64,17 +63,6 @@ impl PhysicalOptimizerRule for PlaceCheckpoints {
 #[derive(Debug)]
 pub(crate) struct Checkpoint {
     input: Arc<dyn ExecutionPlan>,
-    /// The properties to show instead of the input's.
-    opaque: Option<Arc<PlanProperties>>,
-}
-
-impl Checkpoint {
-    /// One that also hides the input's order, constants and equalities from the optimiser.
-    pub(crate) fn opaque(input: Arc<dyn ExecutionPlan>) -> Self {
-        let nothing_known = EquivalenceProperties::new(input.schema());
-        let properties = input.properties().as_ref().clone().with_eq_properties(nothing_known);
-        Self { input, opaque: Some(Arc::new(properties)) }
-    }
 }
 
 impl ExecutionPlan for Checkpoint {
@@ -83,15 +71,7 @@ impl ExecutionPlan for Checkpoint {
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.opaque.as_ref().unwrap_or(self.input.properties())
-    }
-
-    fn maintains_input_order(&self) -> Vec<bool> {
-        vec![self.opaque.is_none()]
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
+        self.input.properties()
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
@@ -102,12 +82,7 @@ impl ExecutionPlan for Checkpoint {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let input = children.swap_remove(0);
-        Ok(Arc::new(if self.opaque.is_some() {
-            Self::opaque(input)
-        } else {
-            Self { input, opaque: None }
-        }))
+        Ok(Arc::new(Self { input: children.swap_remove(0) }))
     }
 
     fn execute(
@@ -130,10 +105,6 @@ impl ExecutionPlan for Checkpoint {
             poll
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
-    }
-
-    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
-        self.input.partition_statistics(partition)
     }
 }
 

@@ -12,7 +12,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use sha2::{Digest, Sha256};
 
 use crate::Context;
-use crate::nodes::Apply;
+use crate::nodes::{Apply, as_node};
 
 /// Stands for a value within one process. Unlike an expression, it keeps no connection alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -98,7 +98,7 @@ impl Fingerprinter {
         while let Some(node) = nodes.pop() {
             node.expressions().iter().try_for_each(|expr| self.add_leaves(expr))?;
             nodes.extend(node.inputs());
-            nodes.extend(Apply::of(node).map(Apply::subquery));
+            nodes.extend(as_node(node).map(Apply::subquery));
             if let LogicalPlan::TableScan(scan) = node {
                 add_table(self, scan)?;
             }

@@ -7,6 +7,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, lit};
+use itertools::Itertools;
 
 /// A guard is evaluated twice, so one with more nodes than this is not used.
 const LARGEST_GUARD: usize = 200;
@@ -33,8 +34,14 @@ fn is_partial(node: &Expr) -> bool {
 }
 
 /// Whether some values make `expr` fail, other than where it is guarded already.
-pub(crate) fn may_fail(expr: &Expr) -> bool {
+pub fn may_fail(expr: &Expr) -> bool {
     may_fail_after(None, expr)
+}
+
+/// Whether `expr` could fail in any way. Columns, constants and comparisons cannot.
+pub fn calls_function(expr: &Expr) -> bool {
+    let is_call = |node: &Expr| Ok(matches!(node, Expr::ScalarFunction(_) | Expr::Cast(_)));
+    expr.exists(is_call).unwrap_or(true)
 }
 
 /// As [`may_fail`], but for the calls that `earlier` has made too.
@@ -51,9 +58,9 @@ fn may_fail_after(earlier: Option<&Expr>, expr: &Expr) -> bool {
     matches!(outcome, Ok(TreeNodeRecursion::Stop))
 }
 
-/// Keeps the arguments of an aggregate from the rows that its `FILTER` rejects.
-pub(crate) fn guard_arguments(args: &mut [Expr], filter: &Expr) {
-    for arg in args.iter_mut().filter(|arg| may_fail(arg) && can_guard(filter)) {
+/// Keeps the arguments of an aggregate from the rows that its `FILTER` rejects, if they `need` it.
+pub(crate) fn guard_arguments(args: &mut [Expr], filter: &Expr, need: fn(&Expr) -> bool) {
+    for arg in args.iter_mut().filter(|arg| need(arg) && can_guard(filter)) {
         let arm = (filter.clone().into(), std::mem::take(arg).into());
         *arg = Expr::Case(Case::new(None, vec![arm], None));
     }
@@ -73,29 +80,28 @@ pub fn short_circuit(expr: Expr) -> Result<Transformed<Expr>> {
     })
 }
 
-/// [`short_circuit`] for a condition, whose conjuncts stay free to move unless `in_order`.
-/// One that could be the key of a join always does.
-pub fn short_circuit_condition(condition: Expr, in_order: bool) -> Result<Transformed<Expr>> {
+/// [`short_circuit`] within each conjunct of a condition. They stay apart, and so free to move.
+pub fn short_circuit_conjuncts(condition: Expr) -> Result<Transformed<Expr>> {
     if !may_fail(&condition) {
         return Ok(Transformed::no(condition));
     }
-    let (mut conjuncts, mut changed) = (Vec::new(), false);
-    for written in split_conjunction(&condition) {
-        let mut conjunct = short_circuit(written.clone())?;
-        let joins = matches!(written, Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right })
-            if left.any_column_refs() && right.any_column_refs());
-        if in_order
-            && !joins
-            && may_fail(&conjunct.data)
-            && let Some(earlier) = conjunction(conjuncts.clone()).filter(can_guard)
-        {
-            conjunct = Transformed::yes(unless(earlier.is_not_true(), conjunct.data));
-        }
-        changed |= conjunct.transformed;
-        conjuncts.push(conjunct.data);
-    }
-    let guarded = changed.then(|| conjunction(conjuncts)).flatten();
+    let conjuncts = split_conjunction(&condition).into_iter().cloned().map(short_circuit);
+    let conjuncts = conjuncts.collect::<Result<Vec<_>>>()?;
+    let changed = conjuncts.iter().any(|it| it.transformed);
+    let guarded = conjunction(conjuncts.into_iter().map(|it| it.data)).filter(|_| changed);
     Ok(guarded.map_or(Transformed::no(condition), Transformed::yes))
+}
+
+/// A condition that passes the same rows, but tests a conjunct that may fail only on those that the
+/// earlier ones have passed. This is for a filter whose place is settled.
+pub fn in_order(condition: &Expr) -> Expr {
+    let conjuncts = split_conjunction(condition);
+    let stages =
+        conjuncts.chunk_by(|_, next| !next.exists(|it| Ok(is_partial(it))).unwrap_or(true));
+    let mut stages = stages.filter_map(|it| conjunction(it.iter().copied().cloned())).collect_vec();
+    let Some(last) = stages.pop().filter(|_| !stages.is_empty()) else { return condition.clone() };
+    let arms = stages.into_iter().map(|stage| (stage.is_not_true().into(), lit(false).into()));
+    Expr::Case(Case::new(None, arms.collect(), Some(last.into())))
 }
 
 fn unknown() -> Expr {

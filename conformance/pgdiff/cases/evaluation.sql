@@ -40,3 +40,26 @@ FROM (SELECT nullif(random(0, 1), 1) a, CASE random(0, 1) WHEN 0 THEN 'x' WHEN 1
 SELECT count(*) FROM customers WHERE coalesce(credit_limit, 0)::text = '0';
 SELECT count(*) FROM customers WHERE CASE WHEN active THEN 1 ELSE 2.50 END || '' = '1';
 SELECT sum(scale(coalesce(credit_limit, 0))), sum(length(concat(greatest(credit_limit, 5000)))) FROM customers;
+
+-- case: subquery-runs-only-for-outer-rows
+SELECT id, (SELECT sum(60 / (p.id - 3)) FROM sales.products p WHERE p.id = c.id) FROM customers c WHERE id <> 3;
+SELECT id, (SELECT count(*) FROM sales.products p WHERE p.id = c.id AND 60 / (p.id - 3) > 5) FROM customers c WHERE id <> 3;
+SELECT id, (SELECT 60 / (p.id - 3) FROM sales.products p WHERE p.id = c.id), (SELECT 60 / (p.id - 2) FROM sales.products p WHERE p.id = c.id)
+FROM (SELECT id FROM customers ORDER BY id OFFSET 3 LIMIT 5) c;
+SELECT c.id, l.* FROM (SELECT * FROM customers WHERE id > 3) c,
+    LATERAL (SELECT 60 / (o.product_id - 3) AS share FROM sales.orders o WHERE o.product_id = c.id ORDER BY o.id LIMIT 2) l;
+
+-- case: null-keys-are-no-empty-group
+SELECT id FROM customers c WHERE 2 < (SELECT avg(id) FROM customers r WHERE r.referrer_id = c.id);
+SELECT id FROM customers c, LATERAL (SELECT avg(id) AS mean, max(id) AS last FROM customers r WHERE r.referrer_id = c.id) l WHERE mean > 2 AND last > 0;
+
+-- case: fences-guard-a-cast
+WITH known AS MATERIALIZED (SELECT code::int AS n FROM (VALUES ('7'), ('seven')) v(code) WHERE code IN (SELECT id::text FROM customers))
+SELECT n FROM known WHERE n > 1;
+WITH known AS (SELECT code FROM (VALUES ('7'), ('seven')) v(code) JOIN customers ON code = id::text)
+SELECT a.code FROM known a, known b WHERE a.code::int > 1;
+SELECT code FROM (SELECT code FROM (VALUES ('7'), ('seven')) v(code) JOIN customers ON code = id::text OFFSET 0) k WHERE code::int > 1;
+
+-- case: guard-that-spans-a-join
+SELECT count(*) FROM customers c JOIN sales.products p ON c.id <> p.id AND 60 / (c.id - p.id) > 5;
+SELECT count(*) FROM customers c LEFT JOIN sales.products p USING (id) WHERE coalesce(p.id, 0) <> 0 AND 60 / coalesce(p.id, 0) > 5;

@@ -169,3 +169,18 @@ SELECT profile::jsonb -> 'address' ->> 'city', count(*) FROM customers GROUP BY 
 -- case: a-constant-key-is-null-in-a-total
 SELECT 'all' AS scope, 'all' AS label, country, count(*) FROM customers GROUP BY ROLLUP (label, country);
 SELECT 1 + 1, grouping(segment), count(*) FROM customers GROUP BY CUBE (1 + 1, segment);
+
+-- case: equal-keys-in-different-sets
+SELECT segment::varchar AS label, segment, count(*), grouping(segment::varchar, segment) FROM customers GROUP BY CUBE (1, 2);
+SELECT segment AS kept, segment AS rolled, upper(segment), count(*) FROM customers GROUP BY kept, ROLLUP (rolled);
+
+-- case: keys-that-fold-to-constants
+SELECT CASE WHEN 1 = 2 THEN country ELSE 'all' END, grouping(CASE WHEN 1 = 2 THEN country ELSE 'all' END), count(*) FROM customers GROUP BY ROLLUP (1) ORDER BY 1;
+SELECT CASE WHEN 1 = 2 THEN id END, grouping(active, CASE WHEN 1 = 2 THEN id END) FROM customers
+GROUP BY GROUPING SETS ((CASE WHEN 1 = 2 THEN id END), (active, CASE WHEN 1 = 2 THEN id END), ());
+
+-- case: merged-column-of-grouped-ones
+SELECT id, count(*) FROM customers c LEFT JOIN sales.orders o USING (id) GROUP BY c.id;
+SELECT id + 1 FROM customers c FULL JOIN sales.products p USING (id) GROUP BY c.id, p.id;
+-- error
+SELECT id FROM customers c FULL JOIN sales.products p USING (id) GROUP BY c.id;

@@ -8,7 +8,7 @@ use datafusion::datasource::{TableType, source_as_provider};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
-use lakegate_sql::nodes::Apply;
+use lakegate_sql::nodes::{self, Apply};
 
 use crate::operators::ApplyExec;
 
@@ -24,10 +24,10 @@ pub(crate) enum Workload {
 impl Workload {
     pub(crate) fn of(plan: &LogicalPlan) -> Self {
         let (mut generates, mut looks_up) = (false, false);
-        let mut nodes = vec![plan];
-        while let Some(node) = nodes.pop() {
-            nodes.extend(node.inputs());
-            nodes.extend(Apply::of(node).map(Apply::subquery));
+        let mut pending = vec![plan];
+        while let Some(node) = pending.pop() {
+            pending.extend(node.inputs());
+            pending.extend(nodes::as_node(node).map(Apply::subquery));
             let LogicalPlan::TableScan(scan) = node else { continue };
             match source_as_provider(&scan.source) {
                 Ok(table) if table.is::<StreamingTable>() || table.is::<CteWorkTable>() => {

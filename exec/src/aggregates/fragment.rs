@@ -12,6 +12,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use lakegate_sql::{Error, Result};
 
 use super::Plan;
+use crate::operators::Opaque;
 use crate::scan::{Files, ScanExec, renumber};
 
 pub(super) type Expr = Arc<dyn PhysicalExpr>;
@@ -38,6 +39,9 @@ impl Fragment {
     pub(super) fn of(root: &Plan) -> Option<Self> {
         let aggregate = root.downcast_ref::<AggregateExec>()?;
         let (mut projections, mut input) = (Vec::new(), aggregate.input());
+        if input.is::<Opaque>() {
+            input = input.children()[0];
+        }
         while let Some(projection) = input.downcast_ref::<ProjectionExec>() {
             projections.push(projection);
             input = projection.input();

@@ -6,7 +6,6 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
@@ -26,6 +25,7 @@ use super::reach::{Judge, Reach, is_shuffle, shared_build, takes_any_partitions}
 use super::slot::Slot;
 use super::stage::Stage;
 use super::{Codec, Plan, placement};
+use crate::operators::RecursionExec;
 use crate::scan::ScanExec;
 
 /// What all stages of a query have in common.
@@ -59,12 +59,12 @@ impl<'a> Cutter<'a> {
     /// `plan` as one process runs it, which leaves to all workers whatever they can do.
     fn in_one_place(&mut self, plan: &Plan) -> Result<Plan> {
         // A stage runs once, and a recursion runs its terms again and again.
-        if plan.is::<RecursiveQueryExec>() {
+        if plan.is::<RecursionExec>() {
             return Ok(Arc::clone(plan));
         }
         map_inputs(plan, |_, input| {
             match takes_any_partitions(plan) && self.judge.reach(input) == Reach::AllWorkers {
-                true => self.gather(input),
+                true => self.gather(input, plan.downcast_ref()),
                 false => self.in_one_place(input),
             }
         })
@@ -81,11 +81,11 @@ impl<'a> Cutter<'a> {
         })
     }
 
-    /// Each worker merges its partitions, and sends one stream.
-    fn gather(&mut self, plan: &Plan) -> Result<Plan> {
+    /// Each worker merges its partitions, and sends one stream. It is in order for a `merge`.
+    fn gather(&mut self, plan: &Plan, merge: Option<&SortPreservingMergeExec>) -> Result<Plan> {
         let body = self.spread(plan)?;
-        let merged: Plan = match plan.output_ordering() {
-            Some(order) => Arc::new(SortPreservingMergeExec::new(order.clone(), body)),
+        let merged: Plan = match merge {
+            Some(merge) => Arc::new(SortPreservingMergeExec::new(merge.expr().clone(), body)),
             None => Arc::new(CoalescePartitionsExec::new(body)),
         };
         let (stage, tasks) = self.stage(merged, self.terms.workers)?;
@@ -93,8 +93,7 @@ impl<'a> Cutter<'a> {
     }
 
     fn broadcast(&mut self, build: &Plan) -> Result<Plan> {
-        // Under a limit, each worker might come to keep other rows.
-        let merges = build.is::<CoalescePartitionsExec>() && build.fetch().is_none();
+        let merges = build.is::<CoalescePartitionsExec>();
         let source = if merges { build.children()[0] } else { build };
         let (stage, tasks) = self.source(source, Ok)?;
         let exchange = Arc::new(BroadcastExec::new(stage, 1));

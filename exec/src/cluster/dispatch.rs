@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -68,8 +67,6 @@ impl Dispatch {
             is_claimed: AtomicBool::new(false),
             stages: OnceLock::new(),
         });
-        // For one thread, an aggregate is planned in a way that cannot be spread.
-        config.options_mut().execution.target_partitions = config.target_partitions().max(2);
         config.set_extension(Arc::clone(&dispatch));
         let listener = Arc::new(move |report| dispatch.absorb(report));
         config.set_distributed_channel_resolver(Resolver { links, listener });
@@ -104,8 +101,7 @@ impl Dispatch {
     pub(crate) async fn distribute(
         &self,
         plan: Plan,
-        config: &ConfigOptions,
-        arrange: impl FnOnce(Plan, &ConfigOptions) -> datafusion::error::Result<Plan>,
+        arrange: impl FnOnce(Plan, usize) -> datafusion::error::Result<Plan>,
         make_ready: impl FnOnce(Plan) -> datafusion::error::Result<Plan>,
     ) -> Result<Plan> {
         let functions = Functions::of(&self.bound)?;
@@ -113,10 +109,8 @@ impl Dispatch {
         if self.leave.recipe.follow(&self.leave.cluster.registry)?.0.digest != digest {
             return Err(Error::internal("a worker would bind the query otherwise"));
         }
-        let mut config = config.clone();
-        config.execution.target_partitions = self.partitions;
         let widened = prepare::widen(plan, self.partitions, &codec)?;
-        let mut plan = prepare::simplify_joins(arrange(widened, &config)?)?;
+        let mut plan = prepare::simplify_joins(arrange(widened, self.partitions)?)?;
         if plan.output_partitioning().partition_count() > 1 {
             plan = Arc::new(CoalescePartitionsExec::new(plan));
         }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::slot::Slot;
 use super::{Codec, Plan};
-use crate::interrupt::Checkpoint;
+use crate::operators::Opaque;
 use crate::scan::{PortableScan, ScanExec};
 
 /// A task's share of a stage.
@@ -38,7 +38,7 @@ pub(super) enum Step {
     Scan,
     /// The rows of the next of the stages beneath.
     Input,
-    /// A [`Checkpoint::opaque`].
+    /// An [`Opaque`].
     Opaque,
     /// One of DataFusion's, with so many inputs.
     Operator(Vec<u8>, usize),
@@ -66,7 +66,7 @@ impl Step {
             Self::Input
         } else if plan.is::<ScanExec>() {
             Self::Scan
-        } else if plan.is::<Checkpoint>() {
+        } else if plan.is::<Opaque>() {
             Self::Opaque
         } else {
             Self::Operator(codec.encode(plan)?, children.len())
@@ -87,7 +87,7 @@ impl Step {
             let plan = match step {
                 Self::Scan => scans.next().ok_or_else(incomplete)??,
                 Self::Input => inputs.next().ok_or_else(incomplete)?,
-                Self::Opaque => Arc::new(Checkpoint::opaque(stack.pop().ok_or_else(incomplete)?)),
+                Self::Opaque => Opaque::over(stack.pop().ok_or_else(incomplete)?),
                 Self::Operator(bytes, inputs) => {
                     let first = stack.len().checked_sub(*inputs).ok_or_else(incomplete)?;
                     codec.decode(bytes, stack.split_off(first))?

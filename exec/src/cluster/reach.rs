@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use datafusion::common::JoinType;
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -24,10 +25,9 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
 use super::{Codec, Plan};
-use crate::interrupt::Checkpoint;
+use crate::operators::Opaque;
 use crate::scan::ScanExec;
 
 /// Where an operator can run, together with all beneath it. Each allows those before it.
@@ -67,7 +67,7 @@ impl<'a> Judge<'a> {
         let spreads = match (inputs.as_slice(), shared_build(plan)) {
             ([], _) => plan.is::<ScanExec>(),
             ([_, probe], Some(kind)) => emits_by_probe_row(kind) && *probe == Reach::AllWorkers,
-            _ if plan.is::<RepartitionExec>() => is_shuffle(plan),
+            _ if is_shuffle(plan) => true,
             _ => inputs.iter().all(|input| *input == Reach::AllWorkers),
         };
         match spreads && plan.output_partitioning().partition_count() > 1 {
@@ -80,25 +80,20 @@ impl<'a> Judge<'a> {
         if let Some(scan) = plan.downcast_ref::<ScanExec>() {
             return scan.is_portable(self.codec);
         }
-        let is_known = match plan.downcast_ref::<AggregateExec>() {
-            // Whether the planner has reversed such an order is not sent.
-            Some(aggregate) => aggregate.aggr_expr().iter().all(|it| it.order_bys().is_empty()),
-            None => {
-                takes_any_partitions(plan)
-                    || shared_build(plan).is_some()
-                    || plan.is::<HashJoinExec>()
-                    || plan.is::<ProjectionExec>()
-                    || plan.is::<FilterExec>()
-                    || plan.is::<SortExec>()
-                    || plan.is::<LocalLimitExec>()
-                    || plan.is::<GlobalLimitExec>()
-                    || plan.is::<DataSourceExec>()
-                    || plan.is::<PlaceholderRowExec>()
-                    || plan.is::<EmptyExec>()
-            }
-        };
+        let is_known = takes_any_partitions(plan)
+            || shared_build(plan).is_some()
+            || plan.is::<AggregateExec>()
+            || plan.is::<HashJoinExec>()
+            || plan.is::<ProjectionExec>()
+            || plan.is::<FilterExec>()
+            || plan.is::<SortExec>()
+            || plan.is::<LocalLimitExec>()
+            || plan.is::<GlobalLimitExec>()
+            || plan.is::<DataSourceExec>()
+            || plan.is::<PlaceholderRowExec>()
+            || plan.is::<EmptyExec>();
         let refuse = |cause: &_| tracing::debug!("{} stays on the gateway: {cause}", plan.name());
-        plan.is::<Checkpoint>() || (is_known && self.codec.encode(plan).inspect_err(refuse).is_ok())
+        plan.is::<Opaque>() || (is_known && self.codec.encode(plan).inspect_err(refuse).is_ok())
     }
 }
 
@@ -111,9 +106,7 @@ pub(super) fn takes_any_partitions(plan: &Plan) -> bool {
 }
 
 pub(super) fn is_shuffle(plan: &Plan) -> bool {
-    plan.downcast_ref::<RepartitionExec>().is_some_and(|it| {
-        matches!(it.partitioning(), Partitioning::Hash(..)) && !it.preserve_order()
-    })
+    plan.is::<RepartitionExec>()
 }
 
 /// The kind of a join whose partitions all use the whole of its left input.

@@ -21,6 +21,7 @@ use super::{ExplainOptions, sql};
 use crate::aggregates::RecordPartials;
 use crate::interrupt::Checkpoint;
 use crate::memory::Compact;
+use crate::operators::Opaque;
 use crate::remote::RemoteExec;
 use crate::runtime_filter::KeyCollector;
 use crate::scan::ScanExec;
@@ -46,8 +47,8 @@ pub(super) fn describe(
         || plan.is::<SortPreservingMergeExec>()
         || plan.is::<Compact>()
         || plan.is::<LocalLimitExec>();
-    if plan.is::<Checkpoint>() || plan.is::<KeyCollector>() || (only_moves_rows && !options.verbose)
-    {
+    let is_hidden = plan.is::<Checkpoint>() || plan.is::<Opaque>() || plan.is::<KeyCollector>();
+    if is_hidden || (only_moves_rows && !options.verbose) {
         return None;
     }
     let (title, mut details) = summary(plan);

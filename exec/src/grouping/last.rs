@@ -10,7 +10,7 @@ use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::metrics::MetricsSet;
@@ -42,7 +42,7 @@ impl Merger {
     pub(super) fn new(planned: &AggregateExec) -> Result<Self> {
         let input = planned.input();
         let partitions = input.output_partitioning().partition_count();
-        let feed = Feed::new(EquivalenceProperties::new(input.schema()), partitions);
+        let feed = Feed::new(input.schema(), partitions);
         let operator = Arc::new(planned.clone()).with_new_children(vec![Arc::clone(&feed) as _])?;
         Ok(Self { operator, feed, keys: planned.group_expr().input_exprs() })
     }

@@ -91,12 +91,6 @@ pub(crate) struct Compact {
     keeps_few: bool,
 }
 
-impl Compact {
-    pub(crate) fn new(input: Arc<dyn ExecutionPlan>) -> Self {
-        Self { input, keeps_few: false }
-    }
-}
-
 impl ExecutionPlan for Compact {
     fn name(&self) -> &str {
         "Compact"
@@ -104,10 +98,6 @@ impl ExecutionPlan for Compact {
 
     fn properties(&self) -> &Arc<PlanProperties> {
         self.input.properties()
-    }
-
-    fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {

@@ -46,7 +46,7 @@ struct Subquery {
 }
 
 impl ApplyExec {
-    pub(super) fn new(
+    pub(crate) fn new(
         node: &Apply,
         input: Arc<dyn ExecutionPlan>,
         state: &SessionState,

@@ -19,23 +19,23 @@ use super::plain_properties;
 use crate::batch::batch_of;
 
 /// The rows, as the first reader to start computes them.
-pub(super) type Spool =
+pub(crate) type Spool =
     OnceLock<Shared<BoxFuture<'static, Result<Arc<Rows>, Arc<DataFusionError>>>>>;
 
-pub(super) struct Rows {
+pub(crate) struct Rows {
     batches: Vec<RecordBatch>,
     _memory: MemoryReservation,
 }
 
 #[derive(Debug)]
-pub(super) struct SharedExec {
+pub(crate) struct SharedExec {
     input: Arc<dyn ExecutionPlan>,
     spool: Arc<Spool>,
     properties: Arc<PlanProperties>,
 }
 
 impl SharedExec {
-    pub(super) fn new(input: Arc<dyn ExecutionPlan>, spool: Arc<Spool>) -> Self {
+    pub(crate) fn new(input: Arc<dyn ExecutionPlan>, spool: Arc<Spool>) -> Self {
         Self { properties: plain_properties(input.schema(), &input), input, spool }
     }
 }
@@ -65,10 +65,6 @@ impl ExecutionPlan for SharedExec {
 
     fn properties(&self) -> &Arc<PlanProperties> {
         &self.properties
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {

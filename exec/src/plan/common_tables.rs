@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::{conjunction, disjunction, split_conjunction};
-use datafusion::logical_expr::{BinaryExpr, Expr, Extension, JoinType, LogicalPlan};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan};
 use itertools::Itertools;
-use lakegate_sql::nodes::Shared;
+use lakegate_sql::nodes::{self, Shared};
 
 use super::push_filters::filtered;
+use super::stored::{index_in, is_stored};
 
 /// What one reader asks of the table's columns, by their indexes.
 type Tests = Vec<(usize, Expr)>;
@@ -37,16 +37,13 @@ pub(super) fn narrow(plan: LogicalPlan, state: &SessionState) -> Result<LogicalP
                 unknown.insert(state.optimizer().optimize(input, state, |_, _| {})?).clone()
             }
         };
-        let node = Arc::new(Shared { id: Some(id), input });
-        Ok(Transformed::yes(LogicalPlan::Extension(Extension { node })))
+        Ok(Transformed::yes(nodes::plan_of(Shared { id, input })))
     })
     .data()
 }
 
 fn shared(plan: &LogicalPlan) -> Option<(usize, &LogicalPlan)> {
-    let LogicalPlan::Extension(Extension { node }) = plan else { return None };
-    let Shared { id, input } = node.as_any().downcast_ref::<Shared>()?;
-    Some(((*id)?, input))
+    nodes::as_node(plan).map(|Shared { id, input }| (*id, input))
 }
 
 /// The tests of each reader of each shared table.
@@ -110,43 +107,5 @@ fn tested(condition: &Expr) -> Option<&Expr> {
         }
         Expr::InList(among) if among.list.iter().all(is_constant) => Some(&among.expr),
         _ => None,
-    }
-}
-
-fn bare(expr: &Expr) -> &Expr {
-    if let Expr::Alias(alias) = expr { bare(&alias.expr) } else { expr }
-}
-
-/// The column of `plan` that `expr` is, under whatever name.
-fn index_in(plan: &LogicalPlan, expr: &Expr) -> Option<usize> {
-    plan.schema().maybe_index_of_column(bare(expr).try_as_col()?)
-}
-
-/// Whether a column comes unchanged from tables or constants. A test of a computed one would move
-/// the computation, perhaps to rows that a join was to keep from it and on which it fails.
-fn is_stored(plan: &LogicalPlan, column: usize) -> bool {
-    let comes_from = |input: &LogicalPlan, expr: &Expr| {
-        matches!(bare(expr), Expr::Literal(..))
-            || index_in(input, expr).is_some_and(|column| is_stored(input, column))
-    };
-    let name = Expr::from(plan.schema().qualified_field(column));
-    match plan {
-        LogicalPlan::TableScan(_) => true,
-        LogicalPlan::Projection(it) => comes_from(&it.input, &it.expr[column]),
-        LogicalPlan::Aggregate(it) => {
-            it.group_expr.get(column).is_some_and(|key| comes_from(&it.input, key))
-        }
-        LogicalPlan::Union(_) | LogicalPlan::SubqueryAlias(_) => {
-            plan.inputs().into_iter().all(|input| is_stored(input, column))
-        }
-        LogicalPlan::Filter(it) => comes_from(&it.input, &name),
-        LogicalPlan::Window(it) => comes_from(&it.input, &name),
-        // A test of a padded column would make the join an inner one, and move other conditions.
-        LogicalPlan::Join(it) => {
-            let is_padded = |side| it.join_type == side || it.join_type == JoinType::Full;
-            (!is_padded(JoinType::Right) && comes_from(&it.left, &name))
-                || (!is_padded(JoinType::Left) && comes_from(&it.right, &name))
-        }
-        _ => false,
     }
 }

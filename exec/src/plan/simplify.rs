@@ -43,14 +43,11 @@ impl OptimizerRule for Simplify {
         _: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
         let names = NamePreserver::new(&plan);
-        let guard = |expr, in_order: Option<bool>| match in_order {
-            Some(in_order) => guard::short_circuit_condition(expr, in_order),
-            None => guard::short_circuit(expr),
-        };
-        let in_order = match &plan {
-            LogicalPlan::Filter(filter) => Some(holds_back_filters(&filter.input)),
-            LogicalPlan::Join(_) | LogicalPlan::TableScan(_) => Some(false),
-            _ => None,
+        let guard = match &plan {
+            LogicalPlan::Filter(_) | LogicalPlan::Join(_) | LogicalPlan::TableScan(_) => {
+                guard::short_circuit_conjuncts
+            }
+            _ => guard::short_circuit,
         };
         let simplify_named = |expr: Expr| {
             if matches!(expr, Expr::Column(_) | Expr::Literal(..)) {
@@ -58,22 +55,10 @@ impl OptimizerRule for Simplify {
             }
             let name = names.save(&expr);
             let simpler = expr.transform_up(|node| Ok(step(node)))?;
-            let guarded = simpler.transform_data(|expr| guard(expr, in_order))?;
+            let guarded = simpler.transform_data(guard)?;
             Ok(guarded.update_data(|expr| name.restore(expr)))
         };
         plan.map_expressions(simplify_named)
-    }
-}
-
-/// Whether conditions on these rows are tested by a filter. A scan keeps their order itself.
-fn holds_back_filters(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Projection(projection) => holds_back_filters(&projection.input),
-        LogicalPlan::Filter(_)
-        | LogicalPlan::Join(_)
-        | LogicalPlan::TableScan(_)
-        | LogicalPlan::Union(_) => false,
-        _ => true,
     }
 }
 

@@ -15,13 +15,12 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::OptimizerRule;
-use datafusion::optimizer::optimize_projections::OptimizeProjections;
-use lakegate_sql::guard::short_circuit_condition;
 
 use self::part::Part;
 pub(crate) use self::scan::{RemoteExec, RemoteTable};
-use self::select::{Names, qualifier};
+use self::select::Names;
 use crate::QueryOptions;
+use crate::plan::PruneColumns;
 
 /// `plan`, with a query in place of each piece that one source can compute.
 pub(crate) fn push_down(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
@@ -30,7 +29,7 @@ pub(crate) fn push_down(plan: LogicalPlan, state: &SessionState) -> Result<Logic
     }
     let options = state.config().get_extension::<QueryOptions>();
     if options.is_some_and(|options| !options.pushdown) {
-        return keep_order_of_conditions(plan);
+        return Ok(plan);
     }
     let mut names = Names::default();
     let pushed = plan.transform_down(|node| {
@@ -48,25 +47,5 @@ pub(crate) fn push_down(plan: LogicalPlan, state: &SessionState) -> Result<Logic
         })
     })?;
     // Columns that only the source needed now need not travel.
-    keep_order_of_conditions(OptimizeProjections::new().rewrite(pushed.data, state)?.data)
-}
-
-/// Lets `n <> 0 AND 1 / n > 3` run here. A lake's scan tests its conditions in order, but those on
-/// a source's rows are left to a filter, which does not.
-fn keep_order_of_conditions(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let guarded = plan.transform_down(|node| match &node {
-        LogicalPlan::Filter(filter) if is_remote(&filter.input) => {
-            node.map_expressions(|condition| short_circuit_condition(condition, true))
-        }
-        _ => Ok(Transformed::no(node)),
-    });
-    Ok(guarded?.data)
-}
-
-fn is_remote(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Projection(projection) => is_remote(&projection.input),
-        LogicalPlan::TableScan(scan) if scan.table_name == qualifier() => true,
-        _ => RemoteTable::scanned_by(plan).is_some(),
-    }
+    Ok(PruneColumns.rewrite(pushed.data, state)?.data)
 }

@@ -49,7 +49,6 @@ impl Part {
                 let (select, columns) = Select::of_table(&table, scan.projection.as_ref(), names);
                 Self::new(select, columns)
             }
-            LogicalPlan::SubqueryAlias(alias) => Self::of(&alias.input, names)?,
             LogicalPlan::Projection(Projection { input, expr, .. }) => {
                 let part = Self::of(input, names)?;
                 let columns = expr.iter().map(|expr| inline(expr, input.schema(), &part.columns));

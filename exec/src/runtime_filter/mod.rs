@@ -31,6 +31,7 @@ pub(crate) use self::collector::KeyCollector;
 pub(crate) use self::keys::IntegerSet;
 use self::threshold::Threshold;
 use crate::interrupt::Checkpoint;
+use crate::operators::Opaque;
 use crate::scan::ScanExec;
 
 /// Where a join leaves one column's keys.
@@ -199,6 +200,7 @@ fn origins(plan: &Plan, filter: &LateFilter) -> Option<Vec<Origin>> {
     } else if plan.is::<UnionExec>() {
         return Some((0..plan.children().len()).map(|child| (child, column, false)).collect());
     } else if plan.is::<Checkpoint>()
+        || plan.is::<Opaque>()
         || plan.is::<KeyCollector>()
         || plan.is::<RepartitionExec>()
         || plan.is::<CoalescePartitionsExec>()

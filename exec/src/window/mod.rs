@@ -10,69 +10,52 @@ mod stream;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::Statistics;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::config::ConfigOptions;
+use arrow::datatypes::Schema;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::OrderingRequirements;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowExpr};
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputOrderMode, PlanProperties,
-};
+use datafusion::physical_plan::windows::WindowExpr;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
-use stream::{Function, Windows};
+use self::stream::{Function, Windows};
+use crate::operators::plain_properties;
 
-/// The rule that puts a [`Window`] in the place of DataFusion's operators, once sorts are placed.
+/// Adds a column for each of its calls, which all have the same partitions and order. Its input must
+/// give the rows of each partition together, and in that order.
 #[derive(Debug)]
-pub(crate) struct ReplaceWindows;
-
-impl PhysicalOptimizerRule for ReplaceWindows {
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        _: &ConfigOptions,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        plan.transform_up(|node| {
-            Ok(match sorted_calls(&*node) {
-                Some(calls) => Transformed::yes(Arc::new(Window::new(calls.to_vec(), node)) as _),
-                None => Transformed::no(node),
-            })
-        })
-        .data()
-    }
-
-    fn name(&self) -> &str {
-        "replace_windows"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
-
-/// The calls of a window operator that reads its partitions one after another.
-fn sorted_calls(node: &dyn ExecutionPlan) -> Option<&[Arc<dyn WindowExpr>]> {
-    match node.downcast_ref::<BoundedWindowAggExec>() {
-        Some(node) => (node.input_order_mode == InputOrderMode::Sorted).then(|| node.window_expr()),
-        None => node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr),
-    }
-}
-
-#[derive(Debug)]
-struct Window {
+pub(crate) struct Window {
     calls: Vec<Arc<dyn WindowExpr>>,
-    /// The operator that this replaces, which still knows the input and the plan's properties.
-    planned: Arc<dyn ExecutionPlan>,
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl Window {
-    fn new(calls: Vec<Arc<dyn WindowExpr>>, planned: Arc<dyn ExecutionPlan>) -> Self {
-        Self { calls, planned, metrics: ExecutionPlanMetricsSet::new() }
+    pub(crate) fn new(
+        calls: Vec<Arc<dyn WindowExpr>>,
+        input: Arc<dyn ExecutionPlan>,
+    ) -> Result<Self> {
+        let results = calls.iter().map(|call| call.field()).collect::<Result<Vec<_>>>()?;
+        let schema = Schema::new([&input.schema().fields()[..], &results].concat());
+        let properties = plain_properties(schema.into(), &input);
+        Ok(Self { calls, input, properties, metrics: ExecutionPlanMetricsSet::new() })
+    }
+
+    pub(crate) fn partition_by(&self) -> &[Arc<dyn PhysicalExpr>] {
+        self.calls[0].partition_by()
+    }
+
+    pub(crate) fn order_by(&self) -> &[PhysicalSortExpr] {
+        self.calls[0].order_by()
+    }
+
+    /// The column of `row_number() OVER ()`, if that is its first call.
+    pub(crate) fn running_number(&self) -> Option<usize> {
+        let numbers = Function::new(&self.calls[0]).is_ok_and(|it| it.is_row_number());
+        let is_plain = self.partition_by().is_empty() && self.order_by().is_empty();
+        (numbers && is_plain).then(|| self.input.schema().fields().len())
     }
 }
 
@@ -82,31 +65,18 @@ impl ExecutionPlan for Window {
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.planned.properties()
+        &self.properties
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        self.planned.children()
-    }
-
-    fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
-    }
-
-    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
-        self.planned.required_input_ordering()
-    }
-
-    fn required_input_distribution(&self) -> Vec<Distribution> {
-        self.planned.required_input_distribution()
+        vec![&self.input]
     }
 
     fn with_new_children(
         self: Arc<Self>,
-        children: Vec<Arc<dyn ExecutionPlan>>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let planned = Arc::clone(&self.planned).with_new_children(children)?;
-        Ok(Arc::new(Self::new(self.calls.clone(), planned)))
+        Ok(Arc::new(Self::new(self.calls.clone(), children.swap_remove(0))?))
     }
 
     fn execute(
@@ -116,21 +86,17 @@ impl ExecutionPlan for Window {
     ) -> Result<SendableRecordBatchStream> {
         let windows = Windows::new(
             self.schema(),
-            self.calls[0].partition_by(),
+            self.partition_by(),
             self.calls.iter().map(Function::new).collect::<Result<_>>()?,
             MemoryConsumer::new(format!("Window[{partition}]")).register(context.memory_pool()),
             BaselineMetrics::new(&self.metrics, partition),
         );
         let batch_rows = context.session_config().batch_size();
-        Ok(windows.over(self.children()[0].execute(partition, context)?, batch_rows))
+        Ok(windows.over(self.input.execute(partition, context)?, batch_rows))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
         Some(self.metrics.clone_inner())
-    }
-
-    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
-        self.planned.partition_statistics(partition)
     }
 }
 

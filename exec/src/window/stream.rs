@@ -45,6 +45,10 @@ impl Function {
         };
         Ok(Self::Rank(Rank { peers, dense, row: 0, rank: 0 }))
     }
+
+    pub(super) fn is_row_number(&self) -> bool {
+        matches!(self, Self::Rank(Rank { peers: None, .. }))
+    }
 }
 
 /// `row_number`, `rank` or `dense_rank`, with the values that it gave last.

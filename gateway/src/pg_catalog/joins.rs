@@ -9,8 +9,9 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, JoinType, Result};
 use datafusion::datasource::{provider_as_source, source_as_provider};
-use datafusion::logical_expr::{Distinct, EmptyRelation, Expr, Join, LogicalPlan, TableScan};
+use datafusion::logical_expr::{EmptyRelation, Expr, Join, LogicalPlan, TableScan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use lakegate_sql::nodes::{self, Fence, Shared};
 
 use super::keys::{describes_relations, is_key};
 use super::scan::{Joined, SystemTable};
@@ -106,13 +107,10 @@ impl Graph {
                 origins.extend(of(&aggregate.aggr_expr, &aggregate.input));
                 origins
             }
-            LogicalPlan::Filter(_)
-            | LogicalPlan::SubqueryAlias(_)
-            | LogicalPlan::Distinct(Distinct::All(_)) => last,
+            LogicalPlan::Filter(_) => last,
+            _ if nodes::as_node::<Fence>(plan).is_some() => last,
             LogicalPlan::Sort(_) | LogicalPlan::Limit(_) | LogicalPlan::Window(_) => indirect(last),
-            LogicalPlan::Extension(extension) if extension.node.name() == "Shared" => {
-                indirect(last)
-            }
+            _ if nodes::as_node::<Shared>(plan).is_some() => indirect(last),
             _ => Vec::new(),
         };
         origins.resize(plan.schema().fields().len(), None);

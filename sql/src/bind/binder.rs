@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::{Column, TableReference};
+use datafusion::logical_expr::Expr;
 use serde::{Deserialize, Serialize};
 
 use super::recipe::Shape;
@@ -44,6 +45,8 @@ pub(super) struct Binder<'a> {
     pub(super) views: Vec<Arc<View>>,
     /// How and where each column was last named outside an aggregate, for grouping errors.
     pub(super) mentions: HashMap<Column, (String, usize)>,
+    /// How each column that `USING` has merged comes from those of its tables.
+    pub(super) merged: HashMap<Column, Expr>,
     /// Whether an expression must bind alike wherever it stands, however slowly it then runs.
     pub(super) verbatim: bool,
     scans: HashMap<String, usize>,
@@ -70,6 +73,7 @@ impl<'a> Binder<'a> {
             common_tables: Vec::new(),
             views: Vec::new(),
             mentions: HashMap::new(),
+            merged: HashMap::new(),
             verbatim: false,
             scans: HashMap::new(),
             last_id: 0,

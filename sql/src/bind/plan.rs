@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
 };
 
 use super::binder::Binder;
+use crate::nodes::{self, Apply, Fence, Recursion};
 use crate::types::Type;
 use crate::{Result, Typed, guard};
 
@@ -116,6 +117,22 @@ pub(super) fn limit(input: LogicalPlan, skip: Option<i64>, fetch: Option<i64>) -
     LogicalPlan::Limit(Limit { skip: bound(skip), fetch: bound(fetch), input: input.into() })
 }
 
+/// Keeps from `input` the conditions above it that could fail.
+pub(super) fn fence(input: LogicalPlan) -> LogicalPlan {
+    nodes::plan_of(Fence { input })
+}
+
+/// Whether two runs of a plan could give different rows, or it has work that is worth sharing.
+pub(super) fn must_run_once(plan: &LogicalPlan) -> bool {
+    use LogicalPlan::{Aggregate, Limit, Window};
+    let decisive = |node: &_| {
+        Ok(matches!(node, Aggregate(_) | Window(_) | Limit(_))
+            || nodes::as_node::<Recursion>(node).is_some()
+            || nodes::as_node::<Apply>(node).is_some_and(|it| must_run_once(it.subquery())))
+    };
+    nodes::is_volatile(plan) || plan.exists(decisive).unwrap_or(true)
+}
+
 /// All the rows of inputs whose columns have the same names and types.
 pub(super) fn union(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     if inputs.len() == 1 {
@@ -183,12 +200,22 @@ pub(super) fn replace_in<'e>(
     Ok(())
 }
 
-/// Adds a `FILTER` to each aggregate call in `expr`.
+/// Adds a `FILTER` to each aggregate call in `expr`. It guards any function among the arguments, since
+/// a filter is also how people keep large values from a product that would overflow.
 pub(super) fn filtered(expr: Expr, condition: &Expr) -> Result<Expr> {
+    with_filter(expr, condition, guard::calls_function)
+}
+
+/// Keeps the aggregate calls in `expr` from rows that are not `real`, and hold only NULLs.
+pub(super) fn without_padding(expr: Expr, real: &Expr) -> Result<Expr> {
+    with_filter(expr, real, guard::may_fail)
+}
+
+fn with_filter(expr: Expr, condition: &Expr, needs_guard: fn(&Expr) -> bool) -> Result<Expr> {
     replace(expr, |node| {
         let Expr::AggregateFunction(call) = node else { return Ok(None) };
         let mut call = call.clone();
-        guard::guard_arguments(&mut call.params.args, condition);
+        guard::guard_arguments(&mut call.params.args, condition, needs_guard);
         let own = call.params.filter.take().map(|own| *own);
         call.params.filter =
             Some(all_of([condition.clone()].into_iter().chain(own).collect()).into());
@@ -230,8 +257,25 @@ impl Binder<'_> {
         self.rank_rows(input, row_number_udwf(), partition_by, order_by)
     }
 
+    /// Adds a key that sorts the rows as they now come. Their order must be settled, as after a sort.
+    pub(super) fn keep_order(&mut self, input: LogicalPlan) -> Result<(LogicalPlan, SortExpr)> {
+        let (plan, number) = self.ranked(input, row_number_udwf(), Vec::new(), Vec::new())?;
+        Ok((plan, number.sort(true, false)))
+    }
+
     /// Adds the result of a ranking function, as a `bigint`.
     pub(super) fn rank_rows(
+        &mut self,
+        input: LogicalPlan,
+        function: Arc<WindowUDF>,
+        partition_by: Vec<Expr>,
+        order_by: Vec<SortExpr>,
+    ) -> Result<(LogicalPlan, Expr)> {
+        let (plan, rank) = self.ranked(input, function, partition_by, order_by)?;
+        Ok((plan, cast(rank, DataType::Int64)))
+    }
+
+    fn ranked(
         &mut self,
         input: LogicalPlan,
         function: Arc<WindowUDF>,
@@ -244,7 +288,18 @@ impl Binder<'_> {
         call.params.order_by = order_by;
         call.params.window_frame = WindowFrame::new(None);
         let window = Window::try_new(vec![named(call.into(), &column)], input.into())?;
-        Ok((LogicalPlan::Window(window), cast(column.into(), DataType::Int64)))
+        Ok((LogicalPlan::Window(window), column.into()))
+    }
+
+    /// A copy of a plan, which counts towards the statement's size.
+    pub(super) fn copy_of(&mut self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        let mut nodes = 0;
+        plan.apply(|node| {
+            nodes += 1 + node.schema().fields().len();
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        self.charge(nodes)?;
+        Ok(plan.clone())
     }
 
     /// A copy of a value, which counts towards the statement's size.

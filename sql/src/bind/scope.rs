@@ -32,6 +32,8 @@ pub(super) struct Range {
     pub(super) relation: Option<[String; 3]>,
     /// A column that is NULL where an outer join has padded the range, whose row is NULL there.
     pub(super) presence: Option<Field>,
+    /// Columns that must be named to be seen.
+    pub(super) hidden: Vec<Field>,
 }
 
 /// The names that a `FROM` clause, or a part of one, makes visible.
@@ -74,7 +76,8 @@ impl Scope {
     /// Whether this level, rather than another, has the column.
     pub(super) fn owns(&self, column: &Column) -> bool {
         let ranges = self.names.ranges.iter();
-        let fields = ranges.flat_map(|range| range.fields.iter().chain(&range.presence));
+        let fields = ranges
+            .flat_map(|range| range.fields.iter().chain(&range.presence).chain(&range.hidden));
         fields.chain(&self.names.fields).any(|field| field.value.expr.try_as_col() == Some(column))
             || self.has_lifted(column)
     }
@@ -102,7 +105,7 @@ impl Field {
 
 impl Range {
     pub(super) fn new(path: Vec<String>, fields: Vec<Field>) -> Self {
-        Self { path, fields, scalar: false, relation: None, presence: None }
+        Self { path, fields, scalar: false, relation: None, presence: None, hidden: Vec::new() }
     }
 
     fn name(&self) -> &str {
@@ -112,6 +115,9 @@ impl Range {
     /// Columns that `*` does not show: system columns, and those of `pg_catalog` that clients older
     /// than PostgreSQL 17 still name, as psql 15 does for `\l`.
     fn hidden_column(&self, name: &str) -> Option<Field> {
+        if let Some(field) = self.hidden.iter().find(|field| field.name == name) {
+            return Some(field.clone());
+        }
         let (oid, _) = self.fields.first()?.origin?;
         let [_, schema, table] = self.relation.as_ref()?;
         let (value, ty) = match (schema.as_str(), table.as_str(), name) {
@@ -145,9 +151,14 @@ impl Namespace {
                 bail!(DuplicateAlias, "table name \"{}\" specified more than once", range.name());
             }
         }
+        self.extend(other);
+        Ok(())
+    }
+
+    /// Adds names that may repeat these, which is an error only for an expression that uses one.
+    pub(super) fn extend(&mut self, other: Self) {
         self.ranges.extend(other.ranges);
         self.fields.extend(other.fields);
-        Ok(())
     }
 
     /// Clients expect the catalog to list a table's columns in order, whatever they join it to.

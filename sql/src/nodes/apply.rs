@@ -1,7 +1,6 @@
 //! The join that runs its inner side for each outer row.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -38,12 +37,6 @@ impl Apply {
     ) -> Result<Self> {
         let schema = build_join_schema(input.schema(), subquery.schema(), &JoinType::Left)?.into();
         Ok(Self { input, arguments, keeps_unmatched, subquery, references, schema })
-    }
-
-    /// `plan`, if it is one.
-    pub fn of(plan: &LogicalPlan) -> Option<&Self> {
-        let LogicalPlan::Extension(extension) = plan else { return None };
-        extension.node.as_any().downcast_ref()
     }
 
     /// The subquery, with its outer references.
@@ -100,10 +93,6 @@ impl UserDefinedLogicalNodeCore for Apply {
 
     fn expressions(&self) -> Vec<Expr> {
         self.arguments.clone()
-    }
-
-    fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
-        self.subquery.schema().fields().iter().map(|field| field.name().clone()).collect()
     }
 
     fn necessary_children_exprs(&self, wanted: &[usize]) -> Option<Vec<Vec<usize>>> {

@@ -1,6 +1,8 @@
 //! The logical plan nodes that the binder adds to DataFusion's.
 
 mod apply;
+mod fence;
+mod recursion;
 mod shared;
 
 use std::sync::Arc;
@@ -8,17 +10,26 @@ use std::sync::Arc;
 pub use apply::Apply;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNode};
+pub use fence::Fence;
+pub use recursion::Recursion;
 pub use shared::Shared;
 
-pub(crate) fn plan_of(node: impl UserDefinedLogicalNode + 'static) -> LogicalPlan {
+/// The plan whose top is `node`.
+pub fn plan_of(node: impl UserDefinedLogicalNode + 'static) -> LogicalPlan {
     LogicalPlan::Extension(Extension { node: Arc::new(node) })
+}
+
+/// The top of `plan`, if it is a `T`.
+pub fn as_node<T: 'static>(plan: &LogicalPlan) -> Option<&T> {
+    let LogicalPlan::Extension(extension) = plan else { return None };
+    extension.node.as_any().downcast_ref()
 }
 
 /// Whether a plan calls a function such as `random()`.
 pub(crate) fn is_volatile(plan: &LogicalPlan) -> bool {
     let calls_one = |node: &LogicalPlan| {
         Ok(node.expressions().iter().any(Expr::is_volatile)
-            || Apply::of(node).is_some_and(Apply::is_volatile))
+            || as_node(node).is_some_and(Apply::is_volatile))
     };
     plan.exists(calls_one).unwrap_or(true)
 }

@@ -8,15 +8,9 @@ mod spill;
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, JoinConstraint, JoinType, NullEquality, Result};
-use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, Partitioning, Projection, Repartition};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
-use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::repartition::RepartitionExec;
 
 use self::estimate::{Estimate, selectivity};
 pub(super) use self::spill::LetJoinsSpill;
@@ -126,41 +120,11 @@ impl Planned {
     }
 }
 
-/// Partitions the hash joins whose build side [`order_joins`] marked as large, by repartitioning it.
-#[derive(Debug)]
-pub(super) struct PartitionLargeJoins;
-
-impl PhysicalOptimizerRule for PartitionLargeJoins {
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        _: &ConfigOptions,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        plan.transform_up(|node| {
-            Ok(match node.downcast_ref::<HashJoinExec>().filter(|join| is_marked(join.left())) {
-                Some(join) => {
-                    let join = join.builder().with_partition_mode(PartitionMode::Partitioned);
-                    Transformed::yes(join.recompute_properties().build_exec()?)
-                }
-                None => Transformed::no(node),
-            })
-        })
-        .data()
-    }
-
-    fn name(&self) -> &str {
-        "partition_large_joins"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
-
-/// Projections may have come between the join and its mark.
-fn is_marked(build: &Arc<dyn ExecutionPlan>) -> bool {
-    match build.downcast_ref::<ProjectionExec>() {
-        Some(projection) => is_marked(projection.input()),
-        None => build.is::<RepartitionExec>(),
+/// Whether [`order_joins`] marked a join's build side as large, by repartitioning it. Projections may
+/// have come between the join and its mark.
+pub(super) fn is_large(build: &LogicalPlan) -> bool {
+    match build {
+        LogicalPlan::Projection(projection) => is_large(&projection.input),
+        _ => matches!(build, LogicalPlan::Repartition(_)),
     }
 }

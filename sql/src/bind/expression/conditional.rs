@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow::array::{Array, ArrayRef, make_comparator};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{SortOptions, interleave, is_not_null};
-use datafusion::logical_expr::{Case, Expr, Operator};
+use datafusion::logical_expr::{Case, Expr, Operator, lit};
 use itertools::Itertools;
 
 use super::compare::comparison_type;
@@ -104,7 +104,7 @@ impl Binder<'_> {
 
 /// The result of the first arm whose condition holds. All results have one type.
 pub(in crate::bind) fn choose(arms: Vec<(Expr, Typed)>, mut otherwise: Typed) -> Typed {
-    let mut when_then = Vec::new();
+    let mut when_then: Vec<(Box<Expr>, _)> = Vec::new();
     for (condition, result) in arms {
         let condition = fold(Typed::boolean(condition)).expr;
         match condition.as_literal() {
@@ -119,7 +119,20 @@ pub(in crate::bind) fn choose(arms: Vec<(Expr, Typed)>, mut otherwise: Typed) ->
     if when_then.is_empty() {
         return otherwise;
     }
-    Typed { expr: Expr::Case(Case::new(None, when_then, Some(otherwise.expr.into()))), ..otherwise }
+    // DataFusion takes a `timestamp` constant to equal the `timestamptz` of the same number, and would
+    // compute only one of two such CASEs. An arm that is never taken tells them apart.
+    if let (Type::Timestamptz, Ok(null)) = (&otherwise.ty, Typed::null(Type::Timestamptz)) {
+        when_then.push((lit(false).into(), null.expr.into()));
+    }
+    let is_volatile = when_then.iter().any(|(condition, _)| condition.is_volatile());
+    let case = Expr::Case(Case::new(None, when_then, Some(otherwise.expr.into())));
+    let case = Typed { expr: case, ..otherwise };
+    if !is_volatile {
+        return case;
+    }
+    // It also draws a volatile condition once to learn whether the result can be NULL.
+    let same = Kernel::new("nullable", case.ty.clone(), |args, _| Ok(args[0].clone()));
+    Typed { typmod: case.typmod, ..same.call([case]) }
 }
 
 fn first_present(arrays: &[ArrayRef], _: usize) -> Result<ArrayRef> {

@@ -65,6 +65,7 @@ impl Binder<'_> {
             let mut rest = self.test(left, symbol, right)?;
             pairs.pop();
             for (left, right) in pairs.into_iter().rev() {
+                let (left, right) = (self.repeatable(left), self.repeatable(right));
                 let (same_left, same_right) = (self.copy(&left)?, self.copy(&right)?);
                 let tied = self.test(same_left, "=", same_right)?;
                 rest = self.test(left, &symbol[..1], right)?.or(tied.and(rest));
@@ -108,6 +109,7 @@ impl Binder<'_> {
     pub(super) fn is_null(&mut self, operand: &ast::Expr, negated: bool) -> Result<Typed> {
         let mut parts = self.operand(operand)?;
         if let [row @ Typed { ty: Type::Record(fields), .. }] = parts.as_slice() {
+            let row = self.repeatable(row.clone());
             parts =
                 (0..fields.len()).map(|index| array::field(row.clone(), index)).try_collect()?;
         }
@@ -160,6 +162,7 @@ impl Binder<'_> {
 
     /// Whether `value` equals an item. Constants are gathered into lists, which are hashed.
     fn among(&mut self, value: Typed, items: Vec<Typed>) -> Result<Expr> {
+        let value = self.repeatable(value);
         let mut lists: Vec<(Expr, Vec<Expr>)> = Vec::new();
         let mut tests = Vec::new();
         for item in items {

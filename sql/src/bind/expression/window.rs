@@ -1,7 +1,7 @@
 //! `OVER` and `WINDOW`.
 
 use arrow::compute::SortOptions;
-use datafusion::logical_expr::{Expr, SortExpr, WindowFrameUnits};
+use datafusion::logical_expr::{Expr, WindowFrameUnits};
 use itertools::Itertools;
 
 use super::fold;
@@ -53,7 +53,7 @@ impl Binder<'_> {
 
     pub(super) fn over(
         &mut self,
-        name: &str,
+        _name: &str,
         call: Typed,
         over: &Over,
         filter: Option<Expr>,
@@ -62,7 +62,10 @@ impl Binder<'_> {
             Over::Named(name) => self.named_window(name)?,
             Over::Window(window) => self.with_base(window)?,
         };
-        let mut key = |expr| self.expr(expr).and_then(|key| self.plain(key));
+        let mut key = |expr| {
+            let key = self.expr(expr).and_then(|key| self.plain(key))?;
+            Ok::<_, Error>(self.repeatable(key))
+        };
         let partition_by = written.partition_by.iter().map(&mut key).try_collect()?;
         let order_by = written.order_by.iter().map(|item| {
             let options = SortOptions::new(item.descending, item.nulls_first);
@@ -81,22 +84,6 @@ impl Binder<'_> {
             (window.units, window.exclude) = (frame.units, frame.exclude);
             window.start = self.frame_bound(&frame.start, &window)?;
             window.end = self.frame_bound(&frame.end, &window)?;
-        }
-        // With no order of its own, a window that counts rows sees them as a sorted subquery gives them.
-        let counts_rows = matches!(name, "row_number" | "ntile" | "lag" | "lead")
-            || (window.units == WindowFrameUnits::Rows
-                && window.exclude == Exclusion::NoOthers
-                && !name.contains("rank")
-                && name != "cume_dist");
-        // Grouping does away with that order, which shows as a failure to bind.
-        if window.order_by.is_empty() && counts_rows && !self.verbatim {
-            let key = |it: &SortExpr| {
-                (
-                    Typed::new(it.expr.clone(), Type::Unknown),
-                    SortOptions::new(!it.asc, it.nulls_first),
-                )
-            };
-            window.order_by = self.scope.input_order.iter().map(key).collect();
         }
         apply_window(call, &window, self.context)
     }

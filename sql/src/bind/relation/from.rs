@@ -79,15 +79,15 @@ impl Binder<'_> {
             ([name], None) => self.common_table(name)?,
             _ => None,
         };
-        let (mut output, relation) = match common {
-            Some(output) => (output, None),
+        let (mut output, hidden, relation) = match common {
+            Some((output, hidden)) => (output, hidden, None),
             None => {
                 let mut relation = self.relation(table)?;
                 if let (true, RelationRows::Parent { only, .. }) = (table.only, &relation.rows) {
                     relation.rows = RelationRows::Table(only.clone());
                 }
                 let label = alias.map_or(&relation.path[2], |alias| &alias.name);
-                (self.scan(&relation, label)?, Some(relation.path))
+                (self.scan(&relation, label)?, Vec::new(), Some(relation.path))
             }
         };
         if let Some(percentage) = &table.sample {
@@ -96,6 +96,7 @@ impl Binder<'_> {
         let path = relation.as_ref().map_or_else(|| table.name.clone(), |path| path.to_vec());
         let mut item = Item::new(output, path, alias)?;
         item.names.ranges[0].relation = relation;
+        item.names.ranges[0].hidden = hidden;
         Ok(item)
     }
 

@@ -16,7 +16,7 @@ impl Binder<'_> {
     pub(super) fn join(&mut self, join: &ast::Join, lateral: &Namespace) -> Result<Item> {
         let mut left = self.item(&join.left, lateral)?;
         let mut visible = lateral.clone();
-        visible.append(left.names.clone())?;
+        visible.extend(left.names.clone());
         self.charge(visible.fields.len())?;
         let mut kind = join.kind;
         let mut right = match (&join.right.source, &join.condition) {
@@ -58,7 +58,12 @@ impl Binder<'_> {
                 .push(self.within(names.clone(), |binder| binder.clause_condition(on, clause))?);
         }
         let plan = self.join_plans(left.plan, right.plan, kind, plan::all_of(conditions))?;
+        let definitions = merged.iter().map(|field| field.value.expr.clone()).collect_vec();
         let plan = self.compute(plan, merged.iter_mut().map(|field| &mut field.value.expr))?;
+        let computed = merged.iter().zip(definitions).filter(|(it, was)| it.value.expr != *was);
+        self.merged.extend(
+            computed.filter_map(|(it, was)| Some((it.value.expr.try_as_col()?.clone(), was))),
+        );
         names.ranges.extend(alias.map(|alias| Range::new(vec![alias.clone()], merged.clone())));
         names.fields.retain(|field| !shared.contains(&field.name));
         names.fields.splice(..0, merged);

@@ -13,6 +13,9 @@ use crate::syntax::ast;
 use crate::types::Type;
 use crate::{Error, Result, SqlState, Typed};
 
+/// More rows than any query has, and so few that the optimiser's sums of counts cannot overflow.
+const MOST_ROWS: i64 = 1 << 52;
+
 impl Binder<'_> {
     pub(super) fn limit(&mut self, output: Output, query: &ast::Query) -> Result<Output> {
         let skip =
@@ -21,11 +24,13 @@ impl Binder<'_> {
             self.row_count(query.limit.as_ref(), "LIMIT", SqlState::InvalidRowCountInLimit)?;
         let plan = match (skip.as_literal(), fetch.as_literal()) {
             (Some(ScalarValue::Int64(None | Some(0))), Some(ScalarValue::Int64(None))) => {
-                output.plan
+                let is_written = query.offset.is_some() || query.limit.is_some();
+                if is_written { plan::fence(output.plan) } else { output.plan }
             }
             (Some(&ScalarValue::Int64(skip)), Some(&ScalarValue::Int64(fetch)))
                 if !query.with_ties =>
             {
+                let [skip, fetch] = [skip, fetch].map(|rows| rows.map(|it| it.min(MOST_ROWS)));
                 plan::limit(plan::sort(output.plan, output.order.clone()), skip, fetch)
             }
             _ => return self.limit_by_rank(output, [skip, fetch], query.with_ties),

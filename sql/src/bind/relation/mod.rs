@@ -3,12 +3,16 @@
 mod change;
 mod common_table;
 mod from;
+mod group_keys;
 mod grouping;
 mod join;
 mod limit;
+mod recursion;
 mod select;
 mod set_operation;
 mod table_function;
+mod targets;
+mod trail;
 mod values;
 mod view;
 
@@ -114,9 +118,10 @@ impl Binder<'_> {
         self.scope.names.fields = output.fields.clone();
         output.order.clear();
         for item in items {
-            let clause = Clause::plain("ORDER BY");
-            let key =
-                self.in_clause(clause, |binder| binder.sort_value(&item.expr, &output.fields))?;
+            let key = match targets::result_column(&item.expr, &output.fields, "ORDER BY")? {
+                Some(index) => output.fields[index].value.clone(),
+                None => self.in_clause(Clause::plain("ORDER BY"), |it| it.expr(&item.expr))?,
+            };
             output.order.push(self.sort_key(key, item)?);
         }
         output.plan = self.lower(output.plan, output.order.iter_mut().map(|key| &mut key.expr))?;

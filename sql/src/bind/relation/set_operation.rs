@@ -5,7 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
 
 use super::Output;
-use super::grouping::Groups;
+use super::group_keys::Groups;
 use crate::bind::binder::Binder;
 use crate::bind::expression::choose;
 use crate::bind::plan;

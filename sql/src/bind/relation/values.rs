@@ -8,8 +8,10 @@ use itertools::Itertools;
 
 use super::Output;
 use crate::bind::binder::Binder;
+use crate::bind::expression::{choose, fold};
 use crate::bind::plan;
 use crate::bind::scope::{Clause, Field};
+use crate::functions::array;
 use crate::syntax::ast;
 use crate::types::Type;
 use crate::{Result, Typed};
@@ -56,6 +58,9 @@ impl Binder<'_> {
         if rows.iter().flatten().all(|value| value.as_literal().is_some()) {
             return Ok(Output::unordered(constant_rows(&names, rows)?, fields));
         }
+        if rows.len() > 1 && rows.iter().flatten().any(Expr::contains_outer) {
+            return self.rows_by_position(rows, &names, fields);
+        }
         // Each row becomes a query of its own, and a number keeps them in order.
         let position = self.fresh_column("position");
         let queries = (0_i64..).zip(rows).map(|(number, mut row)| {
@@ -66,5 +71,32 @@ impl Binder<'_> {
         });
         let plan = plan::union(queries.try_collect()?)?;
         Ok(Output { plan, fields, order: vec![Expr::from(position).sort(true, false)] })
+    }
+
+    /// Rows that read an outer one. Each picks its values by its position in a list, which can be
+    /// unnested for all outer rows at once.
+    fn rows_by_position(
+        &mut self,
+        rows: Vec<Vec<Expr>>,
+        names: &[(Column, Type)],
+        fields: Vec<Field>,
+    ) -> Result<Output> {
+        let numbers = (0_i32..).take(rows.len()).map(|it| Typed::new(lit(it), Type::Int4));
+        let list = fold(array::construct(numbers.collect(), &Type::Int4)?);
+        let (plan, mut positions) = self.unnest(plan::one_row(), vec![list.expr], false)?;
+        let position = positions.remove(0);
+        let picked = names.iter().enumerate().map(|(index, (name, ty))| {
+            let arms = (0_i32..).zip(&rows).map(|(number, row)| {
+                (position.clone().eq(lit(number)), Typed::new(row[index].clone(), ty.clone()))
+            });
+            Ok(plan::named(choose(arms.collect(), Typed::null(ty.clone())?).expr, name))
+        });
+        let mut picked = picked.collect::<Result<Vec<_>>>()?;
+        let plan = self.lower(plan, &mut picked)?;
+        Ok(Output {
+            plan: plan::extend(plan, picked)?,
+            fields,
+            order: vec![position.sort(true, false)],
+        })
     }
 }

@@ -47,6 +47,14 @@ impl Outer<'_> {
         contains(expr, |node| self.column_of(node).is_some())
     }
 
+    /// Whether `expr` reads these rows, and none further out.
+    pub(super) fn is_only_read_by(self, expr: &Expr) -> bool {
+        let is_further = |node: &Expr| {
+            matches!(node, Expr::OuterReferenceColumn(..)) && self.column_of(node).is_none()
+        };
+        self.is_read_by(expr) && !contains(expr, is_further)
+    }
+
     pub(super) fn is_read_in(self, plan: &LogicalPlan) -> bool {
         outer_references(plan).iter().any(|(column, _)| self.0.has_column(column))
     }

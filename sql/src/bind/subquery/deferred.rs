@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
 use datafusion::common::Column;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
@@ -38,8 +39,8 @@ pub(super) enum Work {
     Rows(RowSet),
     /// The one argument, computed as this column.
     Column(Column),
-    /// `GROUPING` of the arguments.
-    Grouping,
+    /// `GROUPING` of the arguments, which have these types.
+    Grouping(Vec<Type>),
 }
 
 #[derive(Debug)]
@@ -93,7 +94,8 @@ impl Deferred {
     }
 
     pub(in crate::bind) fn grouping(args: Vec<Typed>) -> Typed {
-        Self::call(Work::Grouping, Type::Int4, args.into_iter().map(|arg| arg.expr).collect())
+        let (args, types) = args.into_iter().map(|arg| (arg.expr, arg.ty)).unzip();
+        Self::call(Work::Grouping(types), Type::Int4, args)
     }
 
     /// The call that `node` is, if it is one, and its arguments.
@@ -109,8 +111,23 @@ impl Deferred {
         }
     }
 
-    pub(in crate::bind) fn is_grouping(node: &Expr) -> bool {
-        Self::of(node).is_some_and(|(call, _)| matches!(call.work, Work::Grouping))
+    /// The arguments of `node`, if it is a call of `GROUPING`.
+    pub(in crate::bind) fn as_grouping(node: &Expr) -> Option<Vec<Typed>> {
+        let (Self { work: Work::Grouping(types), .. }, args) = Self::of(node)? else { return None };
+        Some(args.iter().zip(types).map(|(arg, ty)| Typed::new(arg.clone(), ty.clone())).collect())
+    }
+
+    /// `expr` as it was written, before any part of it was set aside to be computed once.
+    pub(in crate::bind) fn as_written(expr: &Expr) -> Expr {
+        let unwrap = |node: Expr| {
+            Ok(match Self::of(&node) {
+                Some((Self { work: Work::Column(_), .. }, [value])) => {
+                    Transformed::yes(value.clone())
+                }
+                _ => Transformed::no(node),
+            })
+        };
+        expr.clone().transform_up(unwrap).map_or_else(|_| expr.clone(), |it| it.data)
     }
 
     pub(super) fn is_volatile(&self) -> bool {
@@ -122,7 +139,7 @@ impl Deferred {
             Work::Subquery { id, .. } => ("subquery", *id),
             Work::Column(column) => (&column.name, 0),
             Work::Rows(_) => ("rows", 0),
-            Work::Grouping => ("grouping", 0),
+            Work::Grouping(_) => ("grouping", 0),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Joins a plan to the rows that it refers to: as an ordinary join where that is certainly the
 //! same, and otherwise by running it for each row.
 
+use arrow::array::Array;
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::functions_aggregate::first_last::first_value;
 use datafusion::logical_expr::execution_props::ExecutionProps;
@@ -14,7 +15,7 @@ use super::pull_up::Lifted;
 use crate::Result;
 use crate::bind::binder::Binder;
 use crate::bind::plan;
-use crate::nodes::{self, Apply};
+use crate::nodes::{self, Apply, Fence};
 
 impl Binder<'_> {
     /// A join whose right side may refer to its left.
@@ -37,13 +38,14 @@ impl Binder<'_> {
                 "the right side of a RIGHT or FULL join cannot refer to its left side"
             );
         }
-        let pads = kind == JoinType::Left && !(conditions.is_empty() && has_one_row(&right));
-        if !pads && let Some(joined) = self.graft(&left, &right, JoinType::Left)? {
+        let pads = kind == JoinType::Left && !(conditions.is_empty() && has_rows(&right));
+        let (asking, asked) = self.on_demand(&left, &right)?;
+        if !pads && let Some(joined) = self.graft(&asking, &asked, JoinType::Left)? {
             return plan::filter(joined, conditions);
         }
-        if let Some(lifted) = self.pull_up(&right, outer)? {
+        if let Some(lifted) = self.pull_up(&asked, outer)? {
             conditions.extend(outer.all_joined(lifted.conditions)?);
-            return plan::join(left, lifted.plan, kind, conditions);
+            return plan::join(asking, lifted.plan, kind, conditions);
         }
         let conditions =
             conditions.into_iter().map(|it| outer.referred(it)).collect::<Result<_>>()?;
@@ -99,6 +101,9 @@ impl Binder<'_> {
             LogicalPlan::Unnest(unnest) => self.graft(left, &unnest.input, totals)?.map(|input| {
                 plan::unnest(input, unnest.exec_columns.clone(), unnest.options.preserve_nulls)
             }),
+            _ if let Some(fence) = nodes::as_node::<Fence>(right) => {
+                self.graft(left, &fence.input, totals)?.map(plan::fence).map(Ok)
+            }
             _ => None,
         };
         joined.transpose()
@@ -128,10 +133,18 @@ impl Binder<'_> {
             let pairs = plan::join(numbered, input, JoinType::Left, conditions)?;
             return self.regroup(pairs, left, number, calls, &real.is_not_null()).map(Some);
         };
-        let unmatched = partition_keys[0].clone().is_null();
-        let empties = results_for_no_rows(total)?;
         let groups = plan::aggregate(input, partition_keys, calls)?;
+        if kind == JoinType::Inner {
+            let joined = plan::join(left.clone(), groups, kind, conditions)?;
+            let results = names.into_iter().map(Expr::Column).collect();
+            return plan::project(joined, [plan::columns(left), results].concat()).map(Some);
+        }
+        // A NULL key would not do as the sign of no match: a condition that moves down to the groups
+        // would take the group of NULL keys for an empty one.
+        let mut matched = lit(true);
+        let groups = self.compute(groups, [&mut matched])?;
         let joined = plan::join(left.clone(), groups, kind, conditions)?;
+        let (unmatched, empties) = (matched.is_null(), results_for_no_rows(total)?);
         let results = names.into_iter().zip(empties).map(|(column, empty)| match empty.is_null() {
             true => Ok(Expr::from(column)),
             false => {
@@ -204,9 +217,25 @@ impl Binder<'_> {
         }
         for call in calls {
             outputs.push(Column::new_unqualified(call.schema_name().to_string()).into());
-            aggregates.push(plan::filtered(outer.joined(call)?, real)?);
+            aggregates.push(plan::without_padding(outer.joined(call)?, real)?);
         }
         plan::project(plan::aggregate(pairs, vec![number], aggregates)?, outputs)
+    }
+}
+
+/// Whether a plan certainly has a row.
+fn has_rows(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(it) => has_rows(&it.input),
+        // As a `VALUES` that reads the outer row does, it unnests constants.
+        LogicalPlan::Unnest(it) if let LogicalPlan::Projection(lists) = it.input.as_ref() => {
+            let is_filled = |list: &Expr| {
+                matches!(list.clone().unalias(), Expr::Literal(ScalarValue::List(list), _)
+                    if list.is_valid(0) && list.value_length(0) > 0)
+            };
+            lists.expr.iter().all(is_filled) && has_rows(&lists.input)
+        }
+        _ => has_one_row(plan),
     }
 }
 

@@ -2,7 +2,9 @@
 
 use datafusion::common::Column;
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{BinaryExpr, Expr, JoinType, LogicalPlan, Operator, lit, when};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, JoinType, LogicalPlan, Operator, SortExpr, lit, when,
+};
 use itertools::Itertools;
 
 use super::correlation::Outer;
@@ -25,8 +27,19 @@ impl Binder<'_> {
     /// Adds to `plan` what the deferred calls in `exprs` need, and replaces them by its columns.
     pub(in crate::bind) fn lower<'e>(
         &mut self,
+        plan: LogicalPlan,
+        exprs: impl IntoIterator<Item = &'e mut Expr>,
+    ) -> Result<LogicalPlan> {
+        self.lower_in_order(plan, exprs, &mut Vec::new())
+    }
+
+    /// [`Self::lower`] for rows that have an `order`. Each row's sets then follow one another in their
+    /// own order, and `order` comes to say so.
+    pub(in crate::bind) fn lower_in_order<'e>(
+        &mut self,
         mut plan: LogicalPlan,
         exprs: impl IntoIterator<Item = &'e mut Expr>,
+        order: &mut Vec<SortExpr>,
     ) -> Result<LogicalPlan> {
         let mut exprs = exprs.into_iter().filter(|expr| has_deferred(expr)).collect_vec();
         for expr in &mut exprs {
@@ -60,7 +73,7 @@ impl Binder<'_> {
                         sets.push(node.clone());
                         Ok(None)
                     }
-                    Some((Work::Grouping, _)) => {
+                    Some((Work::Grouping(_), _)) => {
                         bail!(GroupingError, "grouping operations are not allowed here")
                     }
                 }
@@ -68,7 +81,12 @@ impl Binder<'_> {
             if done.is_empty() {
                 let sets = sets.into_iter().unique().collect_vec();
                 let elements;
-                (plan, elements) = self.expand(plan, &sets)?;
+                (plan, elements) = self.expand(plan::sort(plan, order.clone()), &sets)?;
+                if !order.is_empty() {
+                    let position;
+                    (plan, position) = self.keep_order(plan)?;
+                    *order = vec![position];
+                }
                 plan::replace_in(exprs.iter_mut().map(|expr| &mut **expr), |node| {
                     Ok(sets.iter().position(|set| set == node).map(|index| elements[index].clone()))
                 })?;
@@ -287,7 +305,8 @@ impl Binder<'_> {
         row: LogicalPlan,
         totals: JoinType,
     ) -> Result<()> {
-        *plan = match self.graft(plan, &row, totals)? {
+        let (asking, asked) = self.on_demand(plan, &row)?;
+        *plan = match self.graft(&asking, &asked, totals)? {
             Some(joined) => joined,
             None => self.join_laterally(plan.clone(), row, JoinType::Inner, Vec::new())?,
         };

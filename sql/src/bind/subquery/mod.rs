@@ -5,6 +5,7 @@
 
 mod correlation;
 mod deferred;
+mod demand;
 mod guarded;
 mod lateral;
 mod lower;
@@ -23,7 +24,7 @@ use super::plan;
 use super::relation::Output;
 use crate::functions::aggregate::{any_value, count_rows};
 use crate::functions::array;
-use crate::nodes::{self, Shared};
+use crate::nodes::{self, Fence, Shared};
 use crate::registry::{Call, Kernel};
 use crate::syntax::ast;
 use crate::types::Type;
@@ -159,7 +160,7 @@ impl Binder<'_> {
         if self.is_in_recursion() || !outer_references(&plan).is_empty() {
             return plan;
         }
-        nodes::plan_of(Shared { id: Some(self.next_id()), input: plan })
+        nodes::plan_of(Shared { id: self.next_id(), input: plan })
     }
 }
 
@@ -167,6 +168,7 @@ fn has_one_row(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Projection(projection) => has_one_row(&projection.input),
         LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.is_empty(),
+        _ if let Some(fence) = nodes::as_node::<Fence>(plan) => has_one_row(&fence.input),
         other => plan::is_one_row(other),
     }
 }
@@ -184,7 +186,7 @@ fn input_that_decides_emptiness(plan: &LogicalPlan) -> Option<&LogicalPlan> {
         {
             Some(&limit.input)
         }
-        _ => None,
+        _ => nodes::as_node::<Fence>(plan).map(|fence| &fence.input),
     }
 }
 

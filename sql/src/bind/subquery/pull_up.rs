@@ -11,6 +11,7 @@ use super::correlation::Outer;
 use crate::Result;
 use crate::bind::binder::Binder;
 use crate::bind::plan;
+use crate::nodes::{self, Fence};
 
 /// A plan that does not read the outer row. Those of its rows that pass `conditions` are the
 /// subquery's for that row.
@@ -103,6 +104,7 @@ impl Binder<'_> {
                     .map_or(i64::MAX, |fetch| fetch.saturating_add(skip));
                 plan::filter(numbered, vec![number.clone().gt(lit(skip)), number.lt_eq(lit(last))])?
             }
+            _ if nodes::as_node::<Fence>(node).is_some() => plan::fence(input),
             _ => return Ok(None),
         };
         Ok(Some(Lifted { plan, conditions }))

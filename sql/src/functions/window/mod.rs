@@ -128,7 +128,7 @@ pub(crate) fn apply_window(call: Typed, window: &Window, context: &Arc<Context>)
                 }
                 let mut args = call.params.args;
                 if let Some(filter) = &window.filter {
-                    guard::guard_arguments(&mut args, filter);
+                    guard::guard_arguments(&mut args, filter, guard::calls_function);
                     args.push(filter.clone());
                 }
                 let (name, filtered) = (call.func.name().to_owned(), window.filter.is_some());

@@ -22,6 +22,7 @@ pub struct Query {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct With {
     pub(crate) recursive: bool,
+    /// Each stands after those that it reads.
     pub(crate) items: Vec<CommonTable>,
 }
 
@@ -32,6 +33,27 @@ pub(crate) struct CommonTable {
     pub(crate) query: Query,
     /// How often its name stands in a `FROM` within its scope.
     pub(crate) mentions: usize,
+    /// Whether one of those is in its own query, under `RECURSIVE`.
+    pub(crate) reads_itself: bool,
+    pub(crate) search: Option<Search>,
+    pub(crate) cycle: Option<Cycle>,
+}
+
+/// `SEARCH DEPTH FIRST BY columns SET sequence`, or `BREADTH FIRST`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Search {
+    pub(crate) depth_first: bool,
+    pub(crate) columns: Vec<String>,
+    pub(crate) sequence: String,
+}
+
+/// `CYCLE columns SET mark TO marks[0] DEFAULT marks[1] USING path`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Cycle {
+    pub(crate) columns: Vec<String>,
+    pub(crate) mark: String,
+    pub(crate) marks: [Expr; 2],
+    pub(crate) path: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -240,7 +240,11 @@ impl Parser<'_> {
 
     pub(super) fn sort_item(&mut self) -> Result<SortItem> {
         let expr = self.expr()?;
-        let directions = [("asc", false), ("desc", true), ("using <", false), ("using >", true)];
+        #[rustfmt::skip]
+        let directions = [
+            ("asc", false), ("using <", false), ("using ~<~", false),
+            ("desc", true), ("using >", true), ("using ~>~", true),
+        ];
         let descending = self.eat_one_of(&directions).unwrap_or(false);
         let nulls_first = self.eat_one_of(&[("nulls first", true), ("nulls last", false)]);
         Ok(SortItem { expr, descending, nulls_first: nulls_first.unwrap_or(descending) })

@@ -2,7 +2,7 @@
 
 use super::Parser;
 use crate::Result;
-use crate::syntax::ast::{Alias, CommonTable, With};
+use crate::syntax::ast::{Alias, CommonTable, Cycle, ExprKind, Search, With};
 
 /// A `WITH` whose tables may yet be mentioned.
 pub(super) struct OpenWith {
@@ -15,10 +15,21 @@ impl Parser<'_> {
     pub(super) fn with(&mut self) -> Result<OpenWith> {
         let (recursive, first) = (self.eat("recursive"), self.tables.len());
         let items = self.list(|parser| {
-            let item = parser.common_table()?;
-            Ok((item, if recursive { first } else { parser.tables.len() }))
+            let start = parser.tables.len();
+            Ok((parser.common_table()?, start..parser.tables.len()))
         })?;
-        let (items, scopes) = items.into_iter().unzip();
+        let (items, scopes) = if recursive {
+            let items = items.into_iter().map(|(item, named)| (item, &self.tables[named]));
+            let items = readers_last(items.collect())?;
+            let scopes = vec![first; items.len()];
+            (items, scopes)
+        } else {
+            items.into_iter().map(|(item, named)| (item, named.end)).unzip()
+        };
+        let has_trail = |item: &&CommonTable| item.search.is_some() || item.cycle.is_some();
+        if let Some(item) = items.iter().filter(has_trail).find(|item| !item.reads_itself) {
+            return Err(error!(SyntaxError, "WITH query is not recursive").at(item.alias.at));
+        }
         Ok(OpenWith { with: With { recursive, items }, scopes })
     }
 
@@ -38,9 +49,63 @@ impl Parser<'_> {
         self.expect("as")?;
         let materialized = self.eat_one_of(&[("materialized", true), ("not materialized", false)]);
         let query = self.parenthesized(Self::query)?;
-        if matches!(self.word(0), "search" | "cycle") {
-            return self.unsupported(&format!("the {} clause", self.word(0).to_ascii_uppercase()));
-        }
-        Ok(CommonTable { alias, materialized, query, mentions: 0 })
+        let (search, cycle) =
+            (self.after("search", Self::search)?, self.after("cycle", Self::cycle)?);
+        Ok(CommonTable {
+            alias,
+            materialized,
+            query,
+            search,
+            cycle,
+            mentions: 0,
+            reads_itself: false,
+        })
     }
+
+    fn search(&mut self) -> Result<Search> {
+        let depth_first =
+            self.expect_one_of(&[("depth first by", true), ("breadth first by", false)])?;
+        let columns = self.list(Self::name)?;
+        self.expect("set")?;
+        Ok(Search { depth_first, columns, sequence: self.name()? })
+    }
+
+    fn cycle(&mut self) -> Result<Cycle> {
+        let columns = self.list(Self::name)?;
+        self.expect("set")?;
+        let (mark, at) = (self.name()?, self.at());
+        let marks = self.after("to", |parser| {
+            let marked = parser.expr()?;
+            parser.expect("default")?;
+            Ok([marked, parser.expr()?])
+        })?;
+        let marks = marks.unwrap_or([true, false].map(|truth| ExprKind::Bool(truth).at(at)));
+        self.expect("using")?;
+        Ok(Cycle { columns, mark, marks, path: self.name()? })
+    }
+}
+
+/// Puts each item of a `WITH RECURSIVE` after those that it reads, given the tables that each names.
+fn readers_last(mut waiting: Vec<(CommonTable, &[Vec<String>])>) -> Result<Vec<CommonTable>> {
+    let reads = |named: &[Vec<String>], item: &CommonTable| {
+        named.iter().any(|name| name == std::slice::from_ref(&item.alias.name))
+    };
+    let mut placed = Vec::new();
+    while let Some((first, _)) = waiting.first() {
+        let is_ready = |(item, named): &(CommonTable, &[Vec<String>])| {
+            waiting
+                .iter()
+                .all(|(other, _)| other.alias.name == item.alias.name || !reads(named, other))
+        };
+        let Some(next) = waiting.iter().position(is_ready) else {
+            let error = error!(
+                FeatureNotSupported,
+                "mutual recursion between WITH items is not implemented"
+            );
+            return Err(error.at(first.alias.at));
+        };
+        let (item, named) = waiting.remove(next);
+        placed.push(CommonTable { reads_itself: reads(named, &item), ..item });
+    }
+    Ok(placed)
 }

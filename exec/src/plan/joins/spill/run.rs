@@ -8,19 +8,17 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation, UnboundedMemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::metrics::SpillMetrics;
-use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::buckets::{BUCKETS, Buckets, Side};
 use crate::feed::{Feed, Rows};
-use crate::memory::{Compact, compacted};
+use crate::memory::compacted;
 
 /// What a hash table takes for each row, at most.
 const TABLE_BYTES_PER_ROW: usize = 42;
@@ -35,8 +33,6 @@ pub(super) struct Run {
     build: Shared<BoxFuture<'static, Result<Arc<Build>, Arc<DataFusionError>>>>,
     /// The buckets of the partitions that have ended, where all must be joined together.
     ended: Mutex<Vec<Buckets>>,
-    /// The order that the plan expects of the join's rows.
-    order: Option<LexOrdering>,
 }
 
 enum Build {
@@ -70,8 +66,8 @@ impl Run {
         metrics: SpillMetrics,
         context: &Arc<TaskContext>,
     ) -> Result<Arc<Self>> {
-        let built = Feed::new(planned.left().equivalence_properties().clone(), 1);
-        let probes = Feed::new(planned.right().equivalence_properties().clone(), partitions);
+        let built = Feed::new(planned.left().schema(), 1);
+        let probes = Feed::new(planned.right().schema(), partitions);
         let inputs = vec![Arc::clone(&built) as _, Arc::clone(&probes) as _];
         let whole = planned.builder().with_new_children(inputs)?.build()?;
         let (left_keys, right_keys) = planned.on().iter().cloned().unzip();
@@ -92,9 +88,8 @@ impl Run {
                 Gathered::Spilled(buckets) => Build::Spilled(buckets),
             }))
         };
-        let (build, order) =
-            (build.boxed().shared(), planned.properties().output_ordering().cloned());
-        Ok(Arc::new(Self { joiner, whole, probes, build, ended: Mutex::default(), order }))
+        let build = build.boxed().shared();
+        Ok(Arc::new(Self { joiner, whole, probes, build, ended: Mutex::default() }))
     }
 
     /// One partition of the join's rows.
@@ -130,12 +125,9 @@ impl Run {
         }
     }
 
-    /// Restores the order and the limit, which joining bucket by bucket loses.
+    /// Restores the limit, which joining bucket by bucket loses.
     fn as_planned(&self, rows: Rows) -> Result<Rows> {
         let mut plan = Feed::of(self.whole.schema(), rows);
-        if let Some(order) = self.order.clone() {
-            plan = Arc::new(SortExec::new(order, Arc::new(Compact::new(plan))));
-        }
         if let Some(limit) = self.whole.fetch() {
             plan = Arc::new(LocalLimitExec::new(plan, limit));
         }
