@@ -36,8 +36,10 @@ def duck(schema: str, memory_mib: int) -> Iterator[engines.Engine]:
 def disagreements(schema: str, memory_mib: int, queries: dict[int, str]) -> Iterator[str]:
     with engines.lakegate(schema, memory_mib) as ours, duck(schema, memory_mib) as theirs:
         for number, query in queries.items():
-            answers = (engine.run(tpcds.unlimited(query)).rows for engine in (theirs, ours))
-            if why := tpcds.difference(number, *answers):
+            why = tpcds.disagreement(
+                number, query, lambda sql: theirs.run(sql).rows, lambda sql: ours.run(sql).rows
+            )
+            if why:
                 yield f"the answers to query {number} differ: {why}"
 
 

@@ -3,8 +3,8 @@
 import os
 from collections import Counter
 
+import psycopg
 import pytest
-from test_random_queries import Generator, rows
 from test_zoo import REFUSED, SCHEMAS, assert_reads, identifier, names
 
 import compare
@@ -14,7 +14,6 @@ from harness.cluster import Cluster
 
 # The groups of pgdiff that read tables most. CLUSTER_PGDIFF=all tries every group.
 GROUPS = {"aggregates", "grafana", "grouping", "queries", "subqueries"}
-SEEDS = range(100, 100 + int(os.environ.get("RANDOM_QUERY_SEEDS", "2")))
 
 
 @pytest.fixture(scope="module")
@@ -71,13 +70,11 @@ def test_pgdiff(cluster, oracle, subtests):
                 assert found is None
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_queries(seed, db, oracle_db):
-    generator = Generator(seed)
-    for _ in range(25):
-        query = generator.query([], generator.one_of(1, 1, 2))
-        if isinstance(expected := rows(oracle_db, query), Counter):
-            assert rows(db, query) == expected, query
+def rows(connection, query):
+    try:
+        return Counter(connection.execute(query).fetchall())
+    except psycopg.DatabaseError as error:
+        return f"{error.sqlstate}: {error}"
 
 
 @pytest.mark.parametrize(

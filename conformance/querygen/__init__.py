@@ -1,0 +1,1 @@
+"""Generates queries, compares their answers with PostgreSQL's, and shrinks those that fail."""
