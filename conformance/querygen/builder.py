@@ -19,7 +19,6 @@ from querygen.tree import (
 
 #: Above this many rows, a relation is spared whatever costs more than a pass over it.
 MANY_ROWS = 400
-MOST_COLUMNS = 6
 
 Operator = Callable[["Builder", Draft], Draft]
 
@@ -30,7 +29,14 @@ class Builder:
     def __init__(self, seed: int, operators: dict[Operator, int], *, large: bool) -> None:
         self.dice = Dice(seed)
         self.make = Expressions(self.dice)
-        self.operators = operators
+        # A fault takes several things at once, which is likelier where a query has fewer to choose
+        # from. So each seed favours some operators, and most seeds keep to a few columns.
+        self.operators = {
+            operator: weight * self.dice.one_of(1, 1, 1, 8)
+            for operator, weight in operators.items()
+        }
+        self.width = self.dice.one_of(2, 3, 3, 3, 4, 6)
+        self.deepest = self.dice.one_of(0, 2, 2)
         self.large = large
         self.context = Context()
         #: An estimate of each column's distinct values.
@@ -132,7 +138,9 @@ class Builder:
         names = [
             self.dice.one_of("k", "t", "id") if self.large else self.dice.one_of("a", "b", "s")
         ]
-        names += self.dice.some([name for name in tables.COLUMNS if name not in names], 1, 3)
+        names += self.dice.some(
+            [name for name in tables.COLUMNS if name not in names], 1, min(3, self.width - 1)
+        )
         self.dice.shuffle(names)
         columns: list[Expr] = [Ref(tables.COLUMNS[name], alias, name) for name in names]
         self.spread.update(zip(columns, map(table.distinct_values, names), strict=True))
@@ -154,7 +162,7 @@ class Builder:
 
     def add(self, draft: Draft, columns: list[Expr]) -> None:
         """Puts each column anywhere among the draft's, and drops old ones to make room."""
-        while draft.columns and len(draft.columns) + len(columns) > MOST_COLUMNS:
+        while len(draft.columns) > 1 and len(draft.columns) + len(columns) > self.width:
             draft.columns.pop(self.dice.randrange(len(draft.columns)))
         for column in columns:
             draft.columns.insert(self.dice.randint(0, len(draft.columns)), column)

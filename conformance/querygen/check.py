@@ -31,7 +31,7 @@ class Failure:
 
 
 class Checker:
-    """It shrinks for `shrink_seconds` at most, and only `per_signature` failures that look alike."""
+    """Shrinks for `shrink_seconds` at most, and only `per_signature` failures of a kind."""
 
     def __init__(
         self,

@@ -152,7 +152,7 @@ class Expressions:
     def applied(
         self, signatures: list[Signature], scope: Scope, depth: int = 0, same: str = ""
     ) -> tuple[str, str, tuple[Expr, ...]]:
-        """One of the signatures, with arguments. It favours those that the scope has columns for."""
+        """A signature with its arguments, favouring those that the scope has columns for."""
         types = [column.type for column in scope]
         same = same or self.dice.choice([of for of in types if of in SCALARS] or [INT])
         fitting = [it for it in signatures if not it[2] or it[2][0] in (SAME, BOOL, *types)]

@@ -84,8 +84,9 @@ class Target:
     def usage(self) -> Counter[str]:
         """How many queries have spilled, and run on workers, since it was last asked."""
         figures = self._db.pgconn.exec_(
-            b"SELECT count(*) FILTER (WHERE spilled_bytes > 0), count(*) FILTER (WHERE workers > 0),"
-            b" max(query_id) FROM system.queries WHERE query_id > %d" % self._counted
+            b"SELECT count(*) FILTER (WHERE spilled_bytes > 0),"
+            b" count(*) FILTER (WHERE workers > 0), max(query_id)"
+            b" FROM system.queries WHERE query_id > %d" % self._counted
         )
         spilled, distributed, last = (int(figures.get_value(0, it) or 0) for it in range(3))
         self._counted = max(self._counted, last)

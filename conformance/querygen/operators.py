@@ -14,17 +14,19 @@ from querygen.tree import NO_CUT, Call, CommonTable, Expr, Grouping, Query, Role
 def generate(seed: int, *, large: bool = False) -> Query:
     """The query of a seed. With `large` it reads tables that are worth spilling."""
     b = Builder(seed, OPERATORS, large=large)
-    is_sorted = b.dice.chance(0.65)
-    draft = b.stack(b.dice.one_of(2, 2, 3, 3, 4, 5, 6) - is_sorted)
+    is_sorted = b.dice.chance(0.7)
+    draft = b.stack(b.dice.one_of(2, 3, 3, 3, 4, 4, 5, 6) - is_sorted)
     if is_sorted:
         draft = sort(b, draft)
+    elif b.dice.chance(0.1):
+        draft = group(b, draft, outermost=True)
     elif draft.stage < Stage.SORTED and b.dice.chance(0.3):
         draft.limit = b.dice.one_of(1, 3, 10, 1000)
     return b.finish(draft)
 
 
 def _may_nest(b: Builder) -> bool:
-    return b.context.depth < 2
+    return b.context.depth < b.deepest
 
 
 def project(b: Builder, draft: Draft) -> Draft:
@@ -40,7 +42,8 @@ def project(b: Builder, draft: Draft) -> Draft:
                 added.append(dice.one_of(*[subqueries.scalar] * 3, subqueries.predicate)(b, draft))
             case _:
                 added += [b.make.computed(scope)] * dice.one_of(1, 1, 1, 2)
-    draft.columns = dice.some(draft.columns, 1, 5)
+    if dice.chance(0.5):
+        draft.columns = dice.some(draft.columns, 1, 5)
     b.add(draft, added)
     draft.stage = max(draft.stage, Stage.COMPUTED)
     return draft
@@ -66,18 +69,20 @@ def restrict(b: Builder, draft: Draft) -> Draft:
     return draft
 
 
-def group(b: Builder, draft: Draft) -> Draft:
+def group(b: Builder, draft: Draft, *, outermost: bool = False) -> Draft:
     # An aggregate of outer columns alone would belong to the outer query.
     dice, draft = b.dice, b.at_most(Stage.WHERE if b.context.outer else Stage.COMPUTED, draft)
-    form = dice.choice([*GROUPINGS]) if dice.chance(0.25) else "plain"
+    form = dice.choice([*GROUPINGS]) if dice.chance(0.7 if outermost else 0.25) else "plain"
     if form != "plain" and draft.stage is Stage.COMPUTED:
         draft = b.nest(draft)
     scope = draft.columns
-    keys = dice.some(scope, dice.one_of(0, 1, 1, 1, 1, 1) or form != "plain", dice.one_of(1, 2, 3))
+    keys = dice.some(
+        scope, dice.one_of(0, 1, 1, 1, 1, 1) or form != "plain", dice.one_of(1, 1, 2, 3)
+    )
     if keys and dice.chance(0.25):
         extra = dice.one_of(*[b.make.computed(scope)] * 3, b.make.constant(INT), keys[0])
         keys.insert(dice.randint(0, len(keys)), extra)
-    count = dice.one_of(0, 1, 1, 2, 3) or not keys
+    count = min(b.width - 1, dice.one_of(0, 1, 1, 2, 3)) or not keys
     results: list[Expr] = [b.make.aggregate(scope, ordered=not b.large) for _ in range(count)]
     if form != "plain" and dice.chance(0.6):
         named = tuple(dice.some(keys, 1, 2))
@@ -85,16 +90,19 @@ def group(b: Builder, draft: Draft) -> Draft:
         results.append(Call(INT, template, named, Role.AGGREGATE))
     if dice.chance(0.15):
         draft.having.append(b.make.condition([b.make.aggregate(scope, ordered=False)]))
-    draft.group = Grouping(tuple(keys), form, dice.chance(0.3))
+    # Positions make two keys of one expression, which PostgreSQL mixes up in any level above.
+    may_number = outermost or form == "plain" or len(set(keys)) == len(keys)
+    draft.group = Grouping(tuple(keys), form, may_number and dice.chance(0.3))
     draft.columns = dice.some(keys, 1, 3) if dice.chance(0.15) else keys[:]
-    b.add(draft, results)
+    for result in results:
+        draft.columns.insert(dice.randint(0, len(draft.columns)), result)
     groups = 1.0
     for key in keys:
         groups *= b.spread.get(key, 3) + 1
     draft.rows = min(draft.rows, groups) * (1 if form == "plain" else 2)
     draft.stage = Stage.GROUP
     # PostgreSQL 17 itself holds false beliefs about the keys of grouping sets in the same select.
-    return draft if form == "plain" else b.nest(draft)
+    return draft if outermost or form == "plain" else b.nest(draft)
 
 
 def window(b: Builder, draft: Draft) -> Draft:
@@ -125,7 +133,7 @@ def expand(b: Builder, draft: Draft) -> Draft:
 
 def distinct(b: Builder, draft: Draft) -> Draft:
     draft = b.at_most(Stage.SETS, draft)
-    draft.columns = b.dice.some(draft.columns, 1, 4)
+    draft.columns = b.dice.some(draft.columns, b.dice.one_of(1, 2, 2), 4)
     draft.distinct, draft.stage = True, Stage.DISTINCT
     return draft
 
@@ -141,7 +149,7 @@ def distinct_on(b: Builder, draft: Draft) -> Draft:
 
 def _order(b: Builder, draft: Draft) -> None:
     dice = b.dice
-    indexes = dice.some(range(len(draft.columns)), 1, dice.one_of(2, 3, 6))
+    indexes = dice.some(range(len(draft.columns)), dice.one_of(1, 2), dice.one_of(2, 3, 6))
     keys: list[Expr | int] = [*(sorted(indexes) if dice.chance(0.4) else indexes)]
     if draft.stage <= Stage.WINDOW and dice.chance(0.25):
         hidden = b.make.computed(draft.columns)
@@ -169,7 +177,7 @@ def sort(b: Builder, draft: Draft) -> Draft:
             draft.limit = limit
         case 2:
             draft.limit, draft.offset = limit, offset
-        case 3:
+        case 3 | 6:
             draft.offset = offset
         case 4:
             draft.limit, draft.with_ties = limit, True

@@ -78,8 +78,8 @@ def reference(query: Query) -> Reference:
 
 @dataclass(frozen=True)
 class Writer:
-    #: Gives every subquery an OFFSET 0, so that PostgreSQL plans each level apart. Otherwise version
-    #: 17 confuses those keys of grouping sets that turn out to be constant, or copies of a column.
+    #: Gives every subquery an OFFSET 0, so that PostgreSQL plans each level apart. Otherwise it
+    #: confuses those keys of grouping sets that turn out to be constant, or copies of a column.
     fenced: bool = False
     #: Of the select that is being written.
     tiebreakers: tuple[Expr, ...] = ()
