@@ -7,10 +7,12 @@ from querygen import tables
 from querygen.draft import Context, Draft, Shared, Stage
 from querygen.expressions import Dice, Expressions
 from querygen.tree import (
+    NO_CUT,
     CommonTable,
     Derived,
     Expr,
     Function,
+    Output,
     Query,
     Ref,
     SetOperation,
@@ -41,6 +43,8 @@ class Builder:
         self.context = Context()
         #: An estimate of each column's distinct values.
         self.spread: dict[Expr, float] = {}
+        #: The direction of each column that some subquery is sorted by.
+        self._sorted: dict[str, str] = {}
         self._names = 0
 
     def name(self, prefix: str) -> str:
@@ -87,7 +91,22 @@ class Builder:
         query = draft.query(names)
         for item, column in zip(query.items, draft.columns, strict=True):
             self.spread[Ref("", "", item.name)] = self.spread.get(column, 3)
+        for key in query.order:
+            if isinstance(key.expr, Output):
+                self._sorted[key.expr.name] = key.direction
         return query
+
+    def earlier_order(self, draft: Draft) -> list[tuple[Expr | int, str]]:
+        """The draft's columns that were sorted further down, as sort keys."""
+        names = [column.name if isinstance(column, Ref) else "" for column in draft.columns]
+        return [(index, self._sorted[it]) for index, it in enumerate(names) if it in self._sorted]
+
+    def presorted(self, draft: Draft) -> Draft:
+        """Sorts by one column in a subquery, whose LIMIT only keeps the sort from being dropped."""
+        draft = self.at_most(Stage.DISTINCT, draft)
+        draft.order = [(self.dice.randrange(len(draft.columns)), self.dice.one_of("", "", " DESC"))]
+        draft.limit = NO_CUT
+        return self.nest(draft)
 
     def read(self, source: Table | Derived, query: Query, rows: float) -> Draft:
         columns: list[Expr] = []

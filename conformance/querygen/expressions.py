@@ -69,7 +69,7 @@ AGGREGATES: list[Signature] = [
     *((BIGINT, f"sum({how}{{0}}){{filter}}", (INT,)) for how in ("", "", "DISTINCT ")),
     *((NUMERIC, "sum({0}){filter}", (of,)) for of in (BIGINT, NUMERIC)),
     (FLOAT, "sum({0}){filter}", (FLOAT,)),
-    *((NUMERIC, "avg({0}){filter}", (of,)) for of in (INT, INT, BIGINT)),
+    *((NUMERIC, "avg({0}){filter}", (of,)) for of in (INT, INT, INT, BIGINT)),
     (NUMERIC, "round(avg({0}){filter}, 3)", (NUMERIC,)),
     *((BOOL, f"{name}({{0}}){{filter}}", (BOOL,)) for name in ("bool_and", "bool_or")),
 ]

@@ -51,6 +51,8 @@ def _other_side(b: Builder, left: Draft) -> Draft:
 def join(b: Builder, left: Draft) -> Draft:
     dice, left = b.dice, _joinable(b, left)
     right = _other_side(b, left)
+    if not b.large and dice.chance(0.12):
+        left, right = b.presorted(left), b.presorted(right)
     kind = dice.one_of("INNER", "INNER", "INNER", "LEFT", "LEFT", "RIGHT", "FULL", "CROSS")
     operator = dice.one_of(*["="] * 12, *COMPARISONS, *["IS NOT DISTINCT FROM"] * 2)
     operator = "=" if kind == "FULL" or (b.large and kind != "CROSS") else operator

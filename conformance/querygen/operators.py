@@ -31,7 +31,8 @@ def _may_nest(b: Builder) -> bool:
 
 def project(b: Builder, draft: Draft) -> Draft:
     dice, draft = b.dice, b.at_most(Stage.WINDOW, draft)
-    scope, added = [*draft.columns, *dice.some(b.context.outer, 0, 1)], []
+    scope = [*draft.columns, *dice.some(b.context.outer, 0, 1)]
+    added: list[Expr] = []
     for _ in range(dice.randint(1, 2)):
         match dice.randrange(10):
             case 0 | 1:
@@ -161,6 +162,11 @@ def _order(b: Builder, draft: Draft) -> None:
         keys.insert(dice.randint(0, len(keys)), hidden)
     directions = [""] if dice.chance(0.35) else DIRECTIONS
     draft.order = [(key, dice.choice(directions)) for key in keys]
+    # An optimiser skips a sort that it believes a subquery has done.
+    if (earlier := b.earlier_order(draft)) and dice.chance(0.6):
+        dice.shuffle(earlier)
+        done = {key for key, _ in earlier}
+        draft.order = [*earlier, *(it for it in draft.order[:1] if it[0] not in done)]
     draft.by_position, draft.stage = dice.chance(0.3), Stage.SORTED
 
 

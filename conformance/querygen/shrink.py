@@ -139,7 +139,9 @@ def _inlined(query: Query, derived: Derived) -> Query:
     body = derived.query.body
     if not isinstance(body, Select) or _guards(derived):
         return query
-    columns = {item.name: item.expr for item in body.items}
+    # A window must not come to stand within another, or in a grouping key.
+    plain = (it for it in body.items if not any(isinstance(node, Window) for node in walk(it)))
+    columns = {item.name: item.expr for item in plain}
 
     def change(node: Node) -> Node:
         if isinstance(node, Ref) and node.alias == derived.alias:

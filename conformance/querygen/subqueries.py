@@ -67,7 +67,7 @@ def predicate(b: Builder, of: Draft) -> Expr:
     dice, negated = b.dice, b.dice.one_of("", "NOT ")
     columns = [it for it in of.columns if it.type in SCALARS] or [b.make.constant(INT)]
     left, second, operator = dice.choice(columns), dice.choice(columns), dice.choice(COMPARISONS)
-    match dice.randrange(8):
+    match dice.randrange(10):
         case 0 | 1:
             return Call(BOOL, f"({negated}EXISTS {{0}})", (_subquery(b, of, lambda it: it),))
         case 2 | 3:
@@ -80,5 +80,5 @@ def predicate(b: Builder, of: Draft) -> Expr:
             rows = _subquery(b, of, _selecting(b, [left.type]))
             return Call(BOOL, f"({{0}} {operator} {dice.one_of('ANY', 'ALL')} {{1}})", (left, rows))
     value = scalar(b, of)
-    other = b.make.partner(value, of.columns if dice.chance(0.5) else ())
+    other = b.make.partner(value, of.columns if dice.chance(0.4) else ())
     return compare(other, operator, value)
