@@ -96,7 +96,7 @@ class Builder:
                 self._sorted[key.expr.name] = key.direction
         return query
 
-    def earlier_order(self, draft: Draft) -> list[tuple[Expr | int, str]]:
+    def earlier_order(self, draft: Draft) -> list[tuple[int, str]]:
         """The draft's columns that were sorted further down, as sort keys."""
         names = [column.name if isinstance(column, Ref) else "" for column in draft.columns]
         return [(index, self._sorted[it]) for index, it in enumerate(names) if it in self._sorted]

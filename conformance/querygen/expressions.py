@@ -228,7 +228,7 @@ class Expressions:
     def window(self, scope: Scope, *, frames: bool) -> Window:
         dice = self.dice
         partition = tuple(dice.some(scope, 0, dice.one_of(1, 1, 2)))
-        order = tuple(map(self.key, dice.some(scope, dice.one_of(0, 1, 1), 2)))
+        order = tuple(map(self.key, dice.some(scope, dice.one_of(0, 1, 1), dice.one_of(1, 2))))
         family = dice.one_of(RANKINGS, POSITIONS, FRAME_VALUES, *[WINDOW_AGGREGATES] * 2)
         if family is WINDOW_AGGREGATES:
             call = self._filtered(family, scope, " {over}")

@@ -30,7 +30,8 @@ def _joined(
 ) -> Draft:
     assert isinstance(left.source, Source) and isinstance(right.source, Source)
     left.source = Join(kind, left.source, right.source, tuple(on), using)
-    b.add(left, b.dice.some(right.columns, 1, 3))
+    presorted = [right.columns[key] for key, _ in b.earlier_order(right)]
+    b.add(left, presorted or b.dice.some(right.columns, 1, 3))
     return left
 
 
@@ -154,7 +155,8 @@ def set_operation(b: Builder, left: Draft) -> Draft:
     def build() -> Draft:
         if dice.chance(0.7 if operator.startswith("INTERSECT") else 0.2):
             draft = b.derived(query, left.rows)
-            draft.where.append(b.make.condition(draft.columns))
+            if operator.startswith("EXCEPT") or dice.chance(0.5):
+                draft.where.append(b.make.condition(draft.columns))
         else:
             draft = b.at_most(Stage.WINDOW, b.stack(b.height()))
             draft.columns = [b.make.value(draft.columns, of, dice.one_of(0, 0, 1)) for of in types]

@@ -8,7 +8,18 @@ from querygen.draft import Draft, Stage
 from querygen.expressions import DIRECTIONS, compare
 from querygen.render import GROUPINGS
 from querygen.tables import BOOL, INT, SCALARS
-from querygen.tree import NO_CUT, Call, CommonTable, Expr, Grouping, Query, Role, Select, Window
+from querygen.tree import (
+    NO_CUT,
+    Call,
+    CommonTable,
+    Expr,
+    Grouping,
+    Key,
+    Query,
+    Role,
+    Select,
+    Window,
+)
 
 
 def generate(seed: int, *, large: bool = False) -> Query:
@@ -113,6 +124,8 @@ def window(b: Builder, draft: Draft) -> Draft:
     windows: list[Window] = []
     for _ in range(b.dice.one_of(1, 1, 2, 2, 3)):
         new = b.make.window(draft.columns, frames=draft.rows <= MANY_ROWS)
+        if windows and b.dice.chance(0.2):
+            new = _mirrored(windows[-1])
         first = next((it for it in windows if it.positional), None)
         if first and new.positional and not is_keyed:
             frame = new.frame if new.frame.startswith("ROWS") else ""
@@ -122,6 +135,12 @@ def window(b: Builder, draft: Draft) -> Draft:
     b.add(draft, [*windows])
     draft.stage = Stage.WINDOW
     return draft
+
+
+def _mirrored(window: Window) -> Window:
+    """The same call, partitioned by what it was ordered by, and the reverse."""
+    partition = tuple(key.expr for key in window.order)
+    return replace(window, partition=partition, order=tuple(map(Key, window.partition)), frame="")
 
 
 def expand(b: Builder, draft: Draft) -> Draft:
