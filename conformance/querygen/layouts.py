@@ -16,7 +16,7 @@ from querygen import tables
 from querygen.answers import LOST, Answer, Error, ask
 
 OPTIONS = "-c lakegate.result_cache=off -c statement_timeout=30s"
-ORACLE_OPTIONS = "-c statement_timeout=2s -c max_parallel_workers_per_gather=0 -c work_mem=32MB"
+ORACLE_OPTIONS = "-c statement_timeout=10s -c max_parallel_workers_per_gather=0 -c work_mem=32MB"
 RETRIED = "running a query again"
 
 

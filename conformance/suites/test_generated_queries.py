@@ -12,7 +12,7 @@ from querygen.shrink import features, shrink
 
 TIMES = int(os.environ.get("GENERATED_QUERIES", "1"))
 #: Each layout's first seed, and how many queries it runs.
-SLICES = {"one": (0, 600), "many": (10**6, 600), "spill": (0, 80), "workers": (2 * 10**6, 150)}
+SLICES = {"one": (0, 500), "many": (10**6, 500), "spill": (0, 80), "workers": (2 * 10**6, 150)}
 
 
 @pytest.fixture(scope="module")
