@@ -114,6 +114,65 @@ def test_nan_is_greatest_though_bounds_leave_it_out(lake):
     assert rows(db, "SELECT count(*) FROM t WHERE x = 0") == [(2,)]
 
 
+def test_a_signalling_nan_of_half_precision_is_a_nan(lake):
+    halves = pa.array([0xFC01, 0x3E00], pa.uint16()).view(pa.float16())
+    lake.write("t/0.parquet", {"x": halves})
+    assert rows(lake.connect(), "SELECT x::text FROM t ORDER BY t.x") == [("1.5",), ("NaN",)]
+
+
+def write_orc_in_zone(file, times, zone, compression="uncompressed"):
+    """Writes the seconds since 2015 that `times` have in UTC, as if they counted in `zone`."""
+    table = pa.table({"id": range(len(times)), "at": pa.array(times, pa.timestamp("us"))})
+    pyarrow.orc.write_table(table, file, compression=compression)
+    content = file.read_bytes().replace(b"\x1a\x03GMT", b"\x1a%c%s" % (len(zone), zone.encode()))
+    # The length of the stripe's footer stands before the number of its rows.
+    length = re.compile(rb"(?s)(?<=\x20).(?=\x28%c)" % len(times))
+    file.write_bytes(length.sub(lambda old: bytes([old[0][0] + len(zone) - 3]), content, count=1))
+
+
+def mark_orc_as_from_java(file):
+    """Adds a writer and a calendar to the footer, whose length is the postscript's first field."""
+    content = file.read_bytes()
+    cut, added = len(content) - 1 - content[-1], b"\x48\x00\x58\x01"
+    script = bytes([content[cut], content[cut + 1] + len(added)]) + content[cut + 2 :]
+    file.write_bytes(content[:cut] + added + script)
+
+
+@pytest.mark.parametrize(
+    ("zone", "compression", "summer_hours"),
+    [
+        ("America/Los_Angeles", "uncompressed", 1),
+        ("Australia/Sydney", "uncompressed", -1),
+        ("GMT+08:00", "uncompressed", 0),
+        ("PST", "snappy", 1),
+    ],
+)
+def test_orc_timestamps_are_what_the_writers_clocks_showed(
+    lake, tmp_path, zone, compression, summer_hours
+):
+    januaries = [datetime(year, 1, 15, 12, 0, 0, 500) for year in (2024, 2100, 9999)]
+    julys = [january.replace(month=7) for january in januaries]
+    stored = januaries + [july - timedelta(hours=summer_hours) for july in julys]
+    write_orc_in_zone(tmp_path / "t.orc", stored, zone, compression)
+    found = rows(lake.connect(), "SELECT at FROM t ORDER BY id")
+    assert found == [(moment,) for moment in januaries + julys]
+
+
+def test_orc_from_java_has_standard_time_before_1900(lake, tmp_path):
+    times = [datetime(1753, 1, 1), datetime(1899, 12, 30)]
+    write_orc_in_zone(tmp_path / "t.orc", times, "Asia/Shanghai")
+    mark_orc_as_from_java(tmp_path / "t.orc")
+    assert rows(lake.connect(), "SELECT at FROM t ORDER BY id") == [(moment,) for moment in times]
+
+
+def test_an_unknown_orc_zone_is_refused_only_for_timestamps(lake, tmp_path):
+    write_orc_in_zone(tmp_path / "t.orc", [datetime(2024, 1, 1)] * 3, "Mars/Olympus")
+    db = lake.connect()
+    assert rows(db, "SELECT id FROM t ORDER BY id") == [(0,), (1,), (2,)]
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match=r"t\.orc.*Mars/Olympus"):
+        db.execute("SELECT at FROM t")
+
+
 def test_members_of_a_null_struct_are_null(lake):
     inner = pa.struct([pa.field("n", pa.int32(), nullable=False)])
     outer = pa.struct([pa.field("inner", inner, nullable=False)])
@@ -164,6 +223,15 @@ def test_page_checksums_are_verified(lake):
         lake.connect().execute("SELECT * FROM t")
 
 
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_json_that_is_not_utf8_is_damage(lake, use_dictionary):
+    plain = {"compression": "none", "use_dictionary": use_dictionary, "write_statistics": False}
+    file = lake.write("t/0.parquet", {"doc": pa.array(['"right"'], pa.json_())}, **plain)
+    file.write_bytes(file.read_bytes().replace(b"right", b"righ\xf0"))
+    with pytest.raises(psycopg.errors.DataCorrupted, match=r"0\.parquet.*UTF-8"):
+        lake.connect().execute("SELECT upper(doc::text) FROM t")
+
+
 def test_a_rewritten_file_is_not_served_from_the_cache(lake):
     lake.write("t/0.parquet", {"id": [1, 2]})
     db = lake.connect()
@@ -183,6 +251,19 @@ def test_page_indexes_skip_most_of_a_row_group(lake):
     assert (read < ROWS / 20, total) == (True, ROWS)
     assert rows(db, query) == [(i, f"word {i}") for i in (5, 77777, 199999)]
     assert kept(db, "SELECT * FROM t LIMIT 7", "rows by page index") == (7, ROWS)
+
+
+def test_page_indexes_serve_deltas_in_which_the_decoder_cannot_skip(lake):
+    """The stride wraps around, so that the sum of the skipped deltas would overflow."""
+    hashes = [(i * 2654435761 + 2**31) % 2**32 - 2**31 for i in range(ROWS)]
+    columns = {"id": range(ROWS), "hash": pa.array(hashes, pa.int32())}
+    options = {"use_dictionary": False, "column_encoding": {"hash": "DELTA_BINARY_PACKED"}}
+    lake.write("t/0.parquet", columns, write_page_index=True, data_page_size=8192, **options)
+    db = lake.connect("0MiB")
+    wanted = (5, 77777, 79900, 199999)
+    query = f"SELECT id, hash FROM t WHERE id IN {wanted} ORDER BY id"
+    assert rows(db, query) == [(i, hashes[i]) for i in wanted]
+    assert kept(db, query, "rows by page index")[0] < ROWS / 4
 
 
 def test_bloom_filters_skip_row_groups(lake):

@@ -24,6 +24,7 @@ pub(super) fn scalars(values: &ArrayRef, to: &Type) -> Result<ArrayRef> {
     }
     let converted = match (from, to) {
         (DataType::Dictionary(_, plain), _) => return scalars(&cast(values, plain)?, to),
+        (DataType::Float16, _) => return scalars(&cast(values, &DataType::Float32)?, to),
         (DataType::Timestamp(unit, _), Type::Timestamp | Type::Timestamptz)
         | (DataType::Time32(unit) | DataType::Time64(unit), Type::Time) => {
             microseconds(values, *unit).and_then(|micros| cast(&micros, &storage))

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod values;
+mod zone;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,11 +15,12 @@ use lakegate_catalog::{FileFormat, store_error};
 use lakegate_sql::{Error, Result};
 use orc_rust::array_decoder::NaiveStripeDecoder;
 use orc_rust::projection::ProjectionMask;
-use orc_rust::proto::StripeFooter;
+use orc_rust::proto::{StripeFooter, StripeInformation};
 use orc_rust::reader::ChunkReader;
 use orc_rust::schema::RootDataType;
 use orc_rust::stripe::{Stripe, StripeMetadata};
 
+use self::zone::WriterZone;
 use super::BATCH_ROWS;
 use super::adapter::Adapter;
 use super::file::{FileScan, Piece, RowStream, Survey, corrupt};
@@ -26,6 +28,9 @@ use crate::batch::batch_of;
 
 /// How the files of Hive's transactional tables begin. Their rows are events.
 const ACID_FIELDS: [&str; 4] = ["operation", "originalTransaction", "bucket", "rowId"];
+
+/// A stripe footer's third field, which names the writer's time zone, in Protocol Buffers.
+const ZONE_IS_UTC: &[u8] = b"\x1a\x03UTC";
 
 struct OrcFile {
     scan: Arc<FileScan>,
@@ -52,8 +57,7 @@ pub(super) async fn open(scan: Arc<FileScan>) -> Result<Vec<Piece>> {
     let wanted = ProjectionMask::roots(root, adapter.fields().iter().map(|field| column(*field)));
     let projection = root.project(&wanted);
     let schema = Arc::new(Schema::new(fields).project(adapter.fields())?);
-    if let Some(field) = schema.fields().iter().find(|field| values::holds_union(field.data_type()))
-    {
+    if let Some(field) = values::holding(schema.fields(), |ty| matches!(ty, DataType::Union(..))) {
         return Err(Error::unsupported(format!("the union type in \"{}\"", field.name())));
     }
     let file = Arc::new(OrcFile { scan, footer, adapter, projection, schema });
@@ -137,12 +141,30 @@ fn named_fields(fields: &Fields, format: &FileFormat) -> Fields {
 }
 
 impl OrcFile {
-    async fn read(self: Arc<Self>, stripe: StripeMetadata, mut first: u64) -> Result<RowStream> {
+    async fn read(
+        self: Arc<Self>,
+        mut stripe: StripeMetadata,
+        mut first: u64,
+    ) -> Result<RowStream> {
         let mut parts = self.footer.tail.clone();
         let end = stripe.footer_offset() + stripe.footer_length();
         self.fetch(&mut parts, vec![Range { start: stripe.footer_offset(), end }]).await?;
-        let streams = self.streams(&parts, &stripe)?;
-        self.fetch(&mut parts, streams).await?;
+        let encoded = parts.get_bytes(stripe.footer_offset(), stripe.footer_length());
+        let encoded = encoded.map_err(corrupt)?;
+        let footer: StripeFooter = guard_orc(&self.scan.file.object, || {
+            decode_orc_message(encoded.clone(), &self.footer.metadata)
+        })?;
+        self.fetch(&mut parts, self.streams(&footer, &stripe)?).await?;
+
+        let mut zone = None;
+        if let Some(name) = footer.writer_timezone.filter(|name| !WriterZone::is_utc(name)) {
+            stripe = self.as_if_in_utc(&stripe, &encoded, &mut parts)?;
+            let is_local = |ty: &DataType| matches!(ty, DataType::Timestamp(_, None));
+            if values::holding(self.schema.fields(), is_local).is_some() {
+                // Only Java's writer uses the Julian calendar.
+                zone = Some(WriterZone::named(&name, self.footer.is_julian)?);
+            }
+        }
 
         let hints = self.schema.fields().iter().map(values::decoded_as);
         let hints = Arc::new(Schema::new(hints.collect::<Fields>()));
@@ -150,19 +172,41 @@ impl OrcFile {
             .and_then(|stripe| NaiveStripeDecoder::new(stripe, hints, BATCH_ROWS))
             .map_err(corrupt)?;
         let batches = decoder.map(move |batch| {
-            let rows = self.adapter.adapt(&self.finish(&batch.map_err(corrupt)?)?, first)?;
+            let batch = self.finish(&batch.map_err(corrupt)?, zone.as_ref())?;
+            let rows = self.adapter.adapt(&batch, first)?;
             first += rows.len as u64;
             Ok(rows)
         });
         Ok(stream::iter(batches).boxed())
     }
 
+    /// Hides the writer's zone from orc-rust. Of a field that is given twice, the last counts.
+    fn as_if_in_utc(
+        &self,
+        stripe: &StripeMetadata,
+        footer: &[u8],
+        parts: &mut OrcParts,
+    ) -> Result<StripeMetadata> {
+        let mut footer = footer.to_vec();
+        if self.footer.metadata.compression().is_some() {
+            // The header of a chunk that is stored as it is.
+            footer.extend([(ZONE_IS_UTC.len() as u8) << 1 | 1, 0, 0]);
+        }
+        footer.extend(ZONE_IS_UTC);
+        let longer = StripeInformation {
+            offset: Some(stripe.offset()),
+            index_length: Some(stripe.index_length()),
+            data_length: Some(stripe.data_length()),
+            footer_length: Some(footer.len() as u64),
+            number_of_rows: Some(stripe.number_of_rows()),
+            ..StripeInformation::default()
+        };
+        parts.parts.insert(0, (stripe.footer_offset(), footer.into()));
+        StripeMetadata::try_from(&longer).map_err(corrupt)
+    }
+
     /// Where the streams of the wanted columns lie.
-    fn streams(&self, parts: &OrcParts, stripe: &StripeMetadata) -> Result<Vec<Range<u64>>> {
-        let footer: StripeFooter = guard_orc(&self.scan.file.object, || {
-            let bytes = parts.get_bytes(stripe.footer_offset(), stripe.footer_length())?;
-            decode_orc_message(bytes, &self.footer.metadata)
-        })?;
+    fn streams(&self, footer: &StripeFooter, stripe: &StripeMetadata) -> Result<Vec<Range<u64>>> {
         let mut end = stripe.offset();
         let mut ranges = Vec::new();
         for stream in &footer.streams {
@@ -186,9 +230,10 @@ impl OrcFile {
         Ok(())
     }
 
-    fn finish(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+    fn finish(&self, batch: &RecordBatch, zone: Option<&WriterZone>) -> Result<RecordBatch> {
         let columns = batch.columns().iter().zip(self.schema.fields());
-        let columns = columns.map(|(c, field)| values::finish(c, field.data_type(), &self.footer));
+        let columns =
+            columns.map(|(c, field)| values::finish(c, field.data_type(), &self.footer, zone));
         let columns = columns.collect::<Result<_, _>>().map_err(corrupt)?;
         batch_of(&self.schema, columns, batch.num_rows()).map_err(corrupt)
     }

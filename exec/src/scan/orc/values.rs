@@ -10,6 +10,7 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use lakegate_catalog::format::orc::OrcFooter;
 
+use super::zone::WriterZone;
 use crate::scan::calendar::{MICROS_PER_DAY, gregorian_day, gregorian_time};
 
 /// What orc-rust is asked to decode a field as. It refuses to round a timestamp to microseconds,
@@ -27,8 +28,10 @@ pub(super) fn decoded_as(field: &FieldRef) -> FieldRef {
     Arc::new(Field::clone(field).with_data_type(ty))
 }
 
-pub(super) fn holds_union(ty: &DataType) -> bool {
-    matches!(ty, DataType::Union(..)) || children(ty).iter().any(|f| holds_union(f.data_type()))
+/// The first of `fields` whose type, or a type within it, passes `test`.
+pub(super) fn holding(fields: &[FieldRef], test: fn(&DataType) -> bool) -> Option<&FieldRef> {
+    let holds = |ty: &DataType| test(ty) || holding(children(ty), test).is_some();
+    fields.iter().find(|field| holds(field.data_type()))
 }
 
 fn children(ty: &DataType) -> &[FieldRef] {
@@ -44,13 +47,16 @@ pub(super) fn finish(
     values: &ArrayRef,
     ty: &DataType,
     footer: &OrcFooter,
+    writer_zone: Option<&WriterZone>,
 ) -> Result<ArrayRef, ArrowError> {
     Ok(match ty {
         DataType::Date32 if footer.is_julian => {
             Arc::new(values.as_primitive::<Date32Type>().unary::<_, Date32Type>(gregorian_day))
         }
         DataType::Timestamp(_, zone) => {
+            let writer_zone = writer_zone.filter(|_| zone.is_none());
             let micros = |nanos: i128| {
+                let nanos = writer_zone.map_or(Some(nanos), |zone| zone.wall_clock(nanos))?;
                 let micros = i64::try_from(nanos.div_euclid(1000)).ok()?;
                 if footer.is_julian { gregorian_time(micros, MICROS_PER_DAY) } else { Some(micros) }
             };
@@ -69,7 +75,8 @@ pub(super) fn finish(
         DataType::List(_) | DataType::Map(..) | DataType::Struct(_) => {
             let data = values.to_data();
             let inner = data.child_data().iter().zip(children(ty)).map(|(child, field)| {
-                Ok(finish(&make_array(child.clone()), field.data_type(), footer)?.to_data())
+                Ok(finish(&make_array(child.clone()), field.data_type(), footer, writer_zone)?
+                    .to_data())
             });
             let inner = inner.collect::<Result<_, ArrowError>>()?;
             make_array(data.into_builder().data_type(ty.clone()).child_data(inner).build()?)

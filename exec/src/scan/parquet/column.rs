@@ -8,6 +8,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
 };
+use parquet::basic::{ConvertedType, Type as PhysicalType};
 
 use super::bytes::Fetched;
 use super::flat::FlatColumn;
@@ -97,6 +98,12 @@ pub(super) fn batches(
             .with_row_selection_policy(RowSelectionPolicy::Selectors);
     }
     let mut reader = builder.build().map_err(corrupt);
+    // The decoder checks the UTF-8 of plain strings only, and would make a string of any JSON.
+    let is_unchecked = leaves.iter().any(|&leaf| {
+        let column = footer.parquet_schema().column(leaf);
+        column.physical_type() == PhysicalType::BYTE_ARRAY
+            && !matches!(column.converted_type(), ConvertedType::UTF8 | ConvertedType::DECIMAL)
+    });
     let (footer, leaves) = (footer.clone(), leaves.to_vec());
     std::iter::from_fn(move || {
         let expected = left.min(BATCH_ROWS);
@@ -106,6 +113,10 @@ pub(super) fn batches(
             let batch = batch.transpose().map_err(corrupt)?;
             let batch =
                 batch.filter(|batch| batch.num_rows() == expected).ok_or_else(wrong_row_count)?;
+            if is_unchecked {
+                let check = |column: &ArrayRef| column.to_data().validate_full();
+                batch.columns().iter().try_for_each(check).map_err(corrupt)?;
+            }
             julian::convert(batch, &footer, &leaves).map_err(corrupt)
         })
     })

@@ -1,5 +1,6 @@
 //! Finds, by page indexes, the few rows of a row group that are worth fetching.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use arrow::array::{Array, AsArray, UInt32Array};
@@ -7,6 +8,7 @@ use itertools::Itertools;
 use lakegate_catalog::prune::ColumnBounds;
 use lakegate_sql::Result;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection};
+use parquet::basic::Encoding;
 
 use super::{RowGroup, bounds, streamed};
 use crate::scan::adapter::Source;
@@ -33,6 +35,7 @@ pub(super) async fn pieces(group: &RowGroup) -> Result<Option<Vec<Piece>>> {
         }
         None => matching_rows(group, &footer)?,
     };
+    let Some(rows) = from_starts_of_delta_pages(group, &footer, rows) else { return Ok(None) };
     let kept: usize = rows.iter().map(Range::len).sum();
     if kept as f64 > WORTHWHILE_SHARE * group.rows() as f64 {
         return Ok(None);
@@ -85,6 +88,33 @@ fn of_stretches(bounds: &ColumnBounds, pages: UInt32Array) -> Option<ColumnBound
         all_null: take(&bounds.all_null)?.as_boolean().clone(),
         counts: None,
     })
+}
+
+/// Widens stretches so that none starts within a page of deltas. Arrow's decoder reads every such
+/// page, but cannot skip in those with long miniblocks, as Databricks writes them, or long strides.
+fn from_starts_of_delta_pages(
+    group: &RowGroup,
+    footer: &ArrowReaderMetadata,
+    rows: Vec<Range<usize>>,
+) -> Option<Vec<Range<usize>>> {
+    let indexes = footer.metadata().offset_index()?.get(group.index)?;
+    let has_deltas = |&&leaf: &&usize| {
+        group.metadata().column(leaf).encodings().contains(&Encoding::DELTA_BINARY_PACKED)
+    };
+    let mut shared: Option<BTreeSet<usize>> = None;
+    for &leaf in group.file.leaves.iter().filter(has_deltas) {
+        let pages = indexes.get(leaf)?.page_locations().iter();
+        let starts = pages.filter_map(|page| usize::try_from(page.first_row_index).ok());
+        let is_shared = |start: &usize| shared.as_ref().is_none_or(|all| all.contains(start));
+        shared = Some(starts.filter(is_shared).collect());
+    }
+    let Some(starts) = shared else { return Some(rows) };
+    let start = |row| starts.range(..=row).next_back().copied().unwrap_or(0);
+    let widened = rows.into_iter().map(|rows| start(rows.start)..rows.end);
+    let merge = |a: Range<usize>, b: Range<usize>| {
+        if b.start <= a.end { Ok(a.start..b.end) } else { Err((a, b)) }
+    };
+    Some(widened.coalesce(merge).collect())
 }
 
 /// Where the pages that hold `rows` lie, with the dictionaries that they need.
