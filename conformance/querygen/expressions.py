@@ -244,7 +244,12 @@ class Expressions:
             )
             start = dice.randrange(len(bounds) - 1)
             end = bounds[dice.randrange(max(1, start), len(bounds))]
-            frame = f"{unit} BETWEEN {bounds[start]} AND {end}{dice.choice(EXCLUSIONS)}"
+            exclusion = dice.choice(EXCLUSIONS)
+            # Under EXCLUDE TIES, PostgreSQL's nth_value can pick a current row outside the frame.
+            lacks_current_row = "FOLLOWING" in bounds[start] or "PRECEDING" in end
+            if family is FRAME_VALUES and lacks_current_row and "TIES" in exclusion:
+                exclusion = ""
+            frame = f"{unit} BETWEEN {bounds[start]} AND {end}{exclusion}"
         return Window(*call, partition, order, frame, positional)
 
     def set_call(self, scope: Scope) -> Call:

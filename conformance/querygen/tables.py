@@ -25,6 +25,8 @@ NOT_NULL = (KEY, "s")
 ARROW = {INT: pa.int32(), BIGINT: pa.int64(), NUMERIC: pa.decimal128(8, 2), REAL: pa.float32()}
 ARROW |= {FLOAT: pa.float64(), TEXT: pa.string(), BOOL: pa.bool_(), DATE: pa.date32()}
 WORDS = ["", "a", "ab", "B", "b", "é", "longer than twelve bytes"]
+#: A scan takes a second thread, and so the plan its exchanges, only for more than 1 MiB of files.
+PADDING = "x" * (1 << 19)
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,11 @@ def write_parquet(folder: Path, files: int) -> None:
         (folder / table.name).mkdir(parents=True)
         data, rows = table.data(), max(1, math.ceil(table.rows / files))
         for start in range(0, max(1, table.rows), rows):
+            part = data.slice(start, rows)
+            if files > 1 and start == 0:
+                part = part.replace_schema_metadata({"padding": PADDING})
             pq.write_table(
-                data.slice(start, rows),
+                part,
                 folder / table.name / f"{start}.parquet",
                 row_group_size=rows if files == 1 else math.ceil(rows / 2),
                 sorting_columns=order,

@@ -100,6 +100,11 @@ impl OrcFooter {
         })
     }
 
+    /// Whether ORC's library for Java wrote it, as under Hive and Spark.
+    pub fn is_from_java(&self) -> bool {
+        self.writer.0 == JAVA_WRITER
+    }
+
     /// Whether its bounds on strings or decimals can be trusted. Hive 0.13's cannot, nor can some
     /// later writers' on the decimals that they hold in 64 bits.
     pub fn has_sound_text_bounds(&self, ty: &DataType) -> bool {

@@ -180,3 +180,10 @@ SELECT id, (SELECT sum(c.id) FILTER (WHERE p.id < 3) FROM sales.products p) FROM
 SELECT id FROM customers c WHERE id = (SELECT max(c.id));
 -- error
 SELECT id, (SELECT max(c.id)) FROM customers c;
+
+-- case: grouped-by-a-membership
+SELECT (id, active) NOT IN (SELECT id, true FROM sales.products), count(*) FROM customers GROUP BY (id, active) NOT IN (SELECT id, true FROM sales.products);
+SELECT id IN (SELECT referrer_id FROM customers), id + 1 IN (SELECT referrer_id FROM customers) FROM customers WHERE id IN (SELECT referrer_id FROM customers) OR id < 9;
+
+-- case: right-join-on-both-sides
+SELECT c.id, p.id FROM customers c RIGHT JOIN sales.products p ON EXISTS (SELECT FROM sales.orders WHERE customer_id = c.id AND product_id = p.id AND quantity = 9);

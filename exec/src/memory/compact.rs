@@ -12,7 +12,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::config::ConfigOptions;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -83,7 +83,7 @@ fn over_compact(holder: Arc<dyn ExecutionPlan>, keeps_few: bool) -> Result<Arc<d
 
 /// Passes on batches that waste little, and are no longer than the query's.
 ///
-/// It also makes errors ours. A nested loop answers DataFusion's own error for lack of memory by
+/// It also makes the error for lack of memory ours. A nested loop answers DataFusion's own by
 /// running its input again, which would lose the rows that a scan has already handed out.
 #[derive(Debug)]
 pub(crate) struct Compact {
@@ -123,7 +123,10 @@ impl ExecutionPlan for Compact {
         let rows = context.session_config().batch_size();
         let batches = self.input.execute(partition, context)?;
         let pieces = move |batch: Result<RecordBatch>| -> Result<_> {
-            let batch = batch.map_err(Error::from)?;
+            let batch = batch.map_err(|error| match error.find_root() {
+                DataFusionError::ResourcesExhausted(_) => Error::from(error).into(),
+                _ => error,
+            })?;
             Ok(stream::iter((0..batch.num_rows()).step_by(rows).map(move |start| {
                 within(slack, batch.slice(start, rows.min(batch.num_rows() - start)))
             })))

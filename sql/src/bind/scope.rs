@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, SortExpr};
 use itertools::Itertools;
 
 use super::binder::Binder;
-use super::subquery::as_outer;
+use super::subquery::{Comparison, as_outer};
 use crate::syntax::ast;
 use crate::types::{Oid, Type};
 use crate::{Error, Result, Typed};
@@ -59,8 +59,8 @@ pub(super) struct Scope {
     pub(super) names: Namespace,
     pub(super) clause: Clause,
     pub(super) windows: HashMap<String, ast::Window>,
-    /// The subqueries bound so far, by their spelling.
-    pub(super) subqueries: HashMap<u64, Typed>,
+    /// The subqueries bound so far, by their spelling and what they are compared with.
+    pub(super) subqueries: HashMap<(u64, Option<Comparison>), Typed>,
     /// Whether an aggregate was called, even one that constant folding has since dropped.
     pub(super) aggregated: bool,
     /// Aggregates of this level that stand within its subqueries, and the columns that those read.

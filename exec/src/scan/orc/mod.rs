@@ -161,8 +161,7 @@ impl OrcFile {
             stripe = self.as_if_in_utc(&stripe, &encoded, &mut parts)?;
             let is_local = |ty: &DataType| matches!(ty, DataType::Timestamp(_, None));
             if values::holding(self.schema.fields(), is_local).is_some() {
-                // Only Java's writer uses the Julian calendar.
-                zone = Some(WriterZone::named(&name, self.footer.is_julian)?);
+                zone = Some(WriterZone::named(&name, self.footer.is_from_java())?);
             }
         }
 

@@ -8,7 +8,7 @@ use super::from::Item;
 use crate::bind::binder::Binder;
 use crate::bind::plan;
 use crate::bind::scope::{Clause, Field, Namespace, Range, field_named};
-use crate::bind::subquery::{Deferred, has_deferred};
+use crate::bind::subquery::{Deferred, has_deferred, refers_to};
 use crate::syntax::ast::{self, ExprKind, JoinCondition, JoinKind, Source};
 use crate::{Error, Result, Typed};
 
@@ -64,7 +64,8 @@ impl Binder<'_> {
         self.merged.extend(
             computed.filter_map(|(it, was)| Some((it.value.expr.try_as_col()?.clone(), was))),
         );
-        names.ranges.extend(alias.map(|alias| Range::new(vec![alias.clone()], merged.clone())));
+        let ranges = alias.map(|alias| Range::new(vec![alias.clone()], merged.clone()));
+        names.append(Namespace { ranges: Vec::from_iter(ranges), fields: Vec::new() })?;
         names.fields.retain(|field| !shared.contains(&field.name));
         names.fields.splice(..0, merged);
         Ok(Item { plan, names, order: Vec::new() })
@@ -127,6 +128,12 @@ impl Binder<'_> {
                 return self.restrict(pairs, condition);
             }
         };
+        if kind != JoinType::Left && refers_to(&right, &left) {
+            bail!(
+                InvalidColumnReference,
+                "the right side of a RIGHT or FULL join cannot refer to its left side"
+            );
+        }
         // An outer join cannot filter afterwards, so each subquery goes to the side that it reads.
         let mut conditions = split_conjunction_owned(condition);
         plan::replace_in(&mut conditions, |node| {
@@ -144,12 +151,11 @@ impl Binder<'_> {
         })?;
         let (nested, conditions): (Vec<_>, Vec<_>) = conditions.into_iter().partition(has_deferred);
         if !nested.is_empty() {
-            if kind != JoinType::Left {
-                return Err(Error::unsupported(
-                    "a subquery that reads both sides of a RIGHT or FULL join",
-                ));
-            }
-            return self.left_join_on_subqueries(left, right, nested, conditions);
+            return match kind {
+                JoinType::Left => self.left_join_on_subqueries(left, right, nested, conditions),
+                JoinType::Right => self.left_join_on_subqueries(right, left, nested, conditions),
+                _ => Err(Error::unsupported("a subquery that reads both sides of a FULL join")),
+            };
         }
         self.join_laterally(left, right, kind, conditions)
     }

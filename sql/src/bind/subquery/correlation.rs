@@ -31,6 +31,11 @@ pub(super) fn outer_references(plan: &LogicalPlan) -> Vec<(Column, Expr)> {
     found
 }
 
+/// Whether `plan` refers to the rows of `outer`.
+pub(in crate::bind) fn refers_to(plan: &LogicalPlan, outer: &LogicalPlan) -> bool {
+    Outer(outer.schema()).is_read_in(plan)
+}
+
 /// The columns of the rows that a subquery is joined to.
 #[derive(Clone, Copy)]
 pub(super) struct Outer<'a>(pub(super) &'a DFSchema);

@@ -26,12 +26,15 @@ impl Binder<'_> {
     ) -> Result<(LogicalPlan, LogicalPlan)> {
         let read = outer_references(right).into_iter().map(|(column, _)| column);
         let read = read.filter(|column| left.schema().has_column(column)).collect_vec();
+        let unchanged = || Ok((left.clone(), right.clone()));
         // Rows that are computed again and again cannot be shared with a copy.
-        let can_copy = || !self.is_in_recursion() && outer_references(left).is_empty();
-        if read.is_empty() || !fails_before_join(right) || !can_copy() {
-            return Ok((left.clone(), right.clone()));
+        if read.is_empty() || !fails_before_join(right) || self.is_in_recursion() {
+            return unchanged();
         }
         let (joined, asking) = self.asking_rows(left.clone(), &read)?;
+        if !outer_references(&asking).is_empty() {
+            return unchanged();
+        }
         let right = right.clone().transform_up(|node| match node {
             LogicalPlan::Filter(filter) => {
                 Ok(Transformed::yes(self.only_asked(filter, &asking, Outer(left.schema()))?))
@@ -48,6 +51,16 @@ impl Binder<'_> {
         plan: LogicalPlan,
         columns: &[Column],
     ) -> Result<(LogicalPlan, LogicalPlan)> {
+        // The copy cannot see the rows further out, so it has all that any of them might keep.
+        if let LogicalPlan::Filter(filter) = &plan
+            && filter.predicate.contains_outer()
+        {
+            let rows = self.repeatable_rows(filter.input.as_ref().clone())?;
+            let mut conditions = split_conjunction_owned(filter.predicate.clone());
+            let joined = plan::filter(rows.clone(), conditions.clone())?;
+            conditions.retain(|it| !it.contains_outer() && is_safe(it));
+            return Ok((joined, plan::filter(rows, conditions)?));
+        }
         let only_adds_columns = match &plan {
             LogicalPlan::Projection(it) => {
                 columns.iter().all(|column| it.expr.contains(&column.clone().into()))

@@ -18,7 +18,7 @@ use crate::bind::plan;
 use crate::nodes::{self, Apply, Fence};
 
 impl Binder<'_> {
-    /// A join whose right side may refer to its left.
+    /// A join whose right side may refer to its left, if it is an inner or a left one.
     pub(in crate::bind) fn join_laterally(
         &mut self,
         left: LogicalPlan,
@@ -31,12 +31,6 @@ impl Binder<'_> {
         conditions.retain(|condition| *condition != lit(true));
         if !outer.is_read_in(&right) {
             return plan::join(left, right, kind, conditions);
-        }
-        if !matches!(kind, JoinType::Inner | JoinType::Left) {
-            bail!(
-                InvalidColumnReference,
-                "the right side of a RIGHT or FULL join cannot refer to its left side"
-            );
         }
         let pads = kind == JoinType::Left && !(conditions.is_empty() && has_rows(&right));
         let (asking, asked) = self.on_demand(&left, &right)?;

@@ -15,8 +15,8 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
-pub(super) use self::correlation::as_outer;
 use self::correlation::outer_references;
+pub(super) use self::correlation::{as_outer, refers_to};
 use self::deferred::Subquery;
 pub(super) use self::deferred::{Deferred, has_deferred};
 use super::binder::Binder;
@@ -30,6 +30,14 @@ use crate::syntax::ast;
 use crate::types::Type;
 use crate::{Result, Typed};
 
+/// `left symbol ANY`, or `ALL`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Comparison {
+    left: Vec<Typed>,
+    symbol: String,
+    all: bool,
+}
+
 impl Binder<'_> {
     /// Makes subqueries that are spelt alike equal, as `GROUP BY` and `DISTINCT` need them to be.
     pub(super) fn bound_once(
@@ -37,12 +45,20 @@ impl Binder<'_> {
         query: &ast::Query,
         bind: fn(&mut Self, &ast::Query) -> Result<Typed>,
     ) -> Result<Typed> {
-        if let Some(known) = self.scope.subqueries.get(&query.spelling) {
+        self.remembered((query.spelling, None), |binder| bind(binder, query))
+    }
+
+    fn remembered(
+        &mut self,
+        key: (u64, Option<Comparison>),
+        bind: impl FnOnce(&mut Self) -> Result<Typed>,
+    ) -> Result<Typed> {
+        if let Some(known) = self.scope.subqueries.get(&key) {
             return Ok(known.clone());
         }
-        let value = bind(self, query)?;
+        let value = bind(self)?;
         if !Deferred::of(&value.expr).is_some_and(|(call, _)| call.is_volatile()) {
-            self.scope.subqueries.insert(query.spelling, value.clone());
+            self.scope.subqueries.insert(key, value.clone());
         }
         Ok(value)
     }
@@ -103,6 +119,16 @@ impl Binder<'_> {
         query: &ast::Query,
     ) -> Result<Typed> {
         let left = self.operand(left)?;
+        let comparison = Comparison { left, symbol: symbol.into(), all };
+        let key = (query.spelling, Some(comparison.clone()));
+        let any = self.remembered(key, |binder| binder.any_row(comparison, query))?;
+        Ok(if all { Typed::boolean(!any.expr) } else { any })
+    }
+
+    /// Whether some row passes the comparison or, under `ALL`, fails it.
+    fn any_row(&mut self, comparison: Comparison, query: &ast::Query) -> Result<Typed> {
+        let Comparison { left, symbol, all } = comparison;
+        let symbol = symbol.as_str();
         let Output { plan, fields, .. } = self.subquery(query)?;
         if fields.len() != left.len() {
             let amount = if fields.len() > left.len() { "many" } else { "few" };
@@ -113,14 +139,12 @@ impl Binder<'_> {
             expr: plan::placeholder(column.name().clone(), &field.value.ty),
             ..field.value
         });
-        // ALL pass if not ANY fails.
         let test = match (all, symbol) {
             (false, _) => self.test_rows(left, symbol, right.collect())?,
             (true, "<>") => self.test_rows(left, "=", right.collect())?,
             (true, _) => !self.test_rows(left, symbol, right.collect())?,
         };
-        let any = self.defer(plan, Subquery::Any, Type::Bool, Some(test));
-        Ok(if all { Typed::boolean(!any.expr) } else { any })
+        Ok(self.defer(plan, Subquery::Any, Type::Bool, Some(test)))
     }
 
     /// Aggregates all of `input` into one row, and restates `exprs` over it.
