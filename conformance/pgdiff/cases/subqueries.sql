@@ -187,3 +187,12 @@ SELECT id IN (SELECT referrer_id FROM customers), id + 1 IN (SELECT referrer_id 
 
 -- case: right-join-on-both-sides
 SELECT c.id, p.id FROM customers c RIGHT JOIN sales.products p ON EXISTS (SELECT FROM sales.orders WHERE customer_id = c.id AND product_id = p.id AND quantity = 9);
+
+-- case: volatile-table-runs-once-for-all-rows
+WITH drawn AS (SELECT id, random() AS r FROM customers)
+SELECT count(*) FROM drawn a WHERE r = (SELECT r FROM drawn b WHERE b.id >= a.id ORDER BY id LIMIT 1) AND id < 30;
+WITH drawn AS (SELECT id, random() AS r FROM customers)
+SELECT count(DISTINCT (SELECT r FROM drawn WHERE drawn.id > -p.id ORDER BY id LIMIT 1)) FROM sales.products p;
+WITH RECURSIVE drawn AS (SELECT random() AS r), steps(n, r) AS (SELECT 0, NULL::float8 UNION ALL SELECT n + 1, drawn.r FROM steps, drawn WHERE n < 5)
+SELECT count(DISTINCT r) FROM steps;
+WITH drawn AS NOT MATERIALIZED (SELECT random() AS r) SELECT a.r = b.r FROM drawn a, drawn b;

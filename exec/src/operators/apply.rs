@@ -49,18 +49,19 @@ impl ApplyExec {
     pub(crate) fn new(
         node: &Apply,
         input: Arc<dyn ExecutionPlan>,
-        state: &SessionState,
+        state: SessionState,
     ) -> Result<Self> {
         let outer = node.input.schema();
         let arguments = node
             .arguments
             .iter()
             .map(|it| create_physical_expr(it, outer, state.execution_props()));
+        let arguments = arguments.try_collect()?;
         let subquery = Subquery {
             node: node.clone(),
-            arguments: arguments.try_collect()?,
+            arguments,
             schema: Arc::new(Schema::new(node.schema().fields()[outer.fields().len()..].to_vec())),
-            state: state.clone(),
+            state,
         };
         Ok(Self::over(input, Arc::new(subquery)))
     }

@@ -17,7 +17,7 @@ use datafusion::physical_plan::{
 pub(crate) use self::apply::ApplyExec;
 pub(crate) use self::opaque::Opaque;
 pub(crate) use self::recursion::{LastRound, RecursionExec};
-pub(crate) use self::shared::{SharedExec, Spool};
+pub(crate) use self::shared::Spools;
 
 /// The properties of an operator that has so many partitions, and promises no more.
 pub(crate) fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {

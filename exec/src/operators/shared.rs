@@ -1,12 +1,13 @@
 //! Runs a common table once, and replays its rows to each reader.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, execute_stream,
@@ -19,23 +20,59 @@ use super::plain_properties;
 use crate::batch::batch_of;
 
 /// The rows, as the first reader to start computes them.
-pub(crate) type Spool =
-    OnceLock<Shared<BoxFuture<'static, Result<Arc<Rows>, Arc<DataFusionError>>>>>;
+type Spool = OnceLock<Shared<BoxFuture<'static, Result<Arc<Rows>, Arc<DataFusionError>>>>>;
 
-pub(crate) struct Rows {
+struct Rows {
     batches: Vec<RecordBatch>,
     _memory: MemoryReservation,
 }
 
+/// The rows of a plan's shared tables, by their ids.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Spools(HashMap<usize, Arc<Spool>>);
+
+impl Spools {
+    /// Those that a subquery, which is planned anew for each row, takes over from its query.
+    pub(crate) fn inherited(state: &SessionState) -> Self {
+        state.config().get_extension().map(Arc::unwrap_or_clone).unwrap_or_default()
+    }
+
+    /// The state in which to plan a subquery that reads these tables. Were it given all, a table that
+    /// holds the subquery would keep itself running.
+    pub(crate) fn lend(&mut self, ids: Vec<usize>, state: &SessionState) -> SessionState {
+        let lent = Self(ids.into_iter().map(|id| (id, self.spool(id))).collect());
+        let mut state = state.clone();
+        state.config_mut().set_extension(Arc::new(lent));
+        state
+    }
+
+    pub(crate) fn has(&self, id: usize) -> bool {
+        self.0.contains_key(&id)
+    }
+
+    /// One reader of a table, whose own copy of the plan is `input`.
+    pub(crate) fn reader(
+        &mut self,
+        id: usize,
+        input: Arc<dyn ExecutionPlan>,
+    ) -> Arc<dyn ExecutionPlan> {
+        Arc::new(SharedExec::new(input, self.spool(id)))
+    }
+
+    fn spool(&mut self, id: usize) -> Arc<Spool> {
+        Arc::clone(self.0.entry(id).or_default())
+    }
+}
+
 #[derive(Debug)]
-pub(crate) struct SharedExec {
+struct SharedExec {
     input: Arc<dyn ExecutionPlan>,
     spool: Arc<Spool>,
     properties: Arc<PlanProperties>,
 }
 
 impl SharedExec {
-    pub(crate) fn new(input: Arc<dyn ExecutionPlan>, spool: Arc<Spool>) -> Self {
+    fn new(input: Arc<dyn ExecutionPlan>, spool: Arc<Spool>) -> Self {
         Self { properties: plain_properties(input.schema(), &input), input, spool }
     }
 }

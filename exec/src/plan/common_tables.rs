@@ -9,17 +9,20 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::{conjunction, disjunction, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan};
 use itertools::Itertools;
-use lakegate_sql::nodes::{self, Shared};
+use lakegate_sql::nodes::{self, Apply, Shared};
 
 use super::push_filters::filtered;
 use super::stored::{index_in, is_stored};
+use crate::operators::Spools;
 
 /// What one reader asks of the table's columns, by their indexes.
 type Tests = Vec<(usize, Expr)>;
 
 /// Filters every copy of such a table alike. Its readers keep their own conditions.
 pub(super) fn narrow(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
-    let readers = readers(&plan);
+    let (mut readers, inherited) = (readers(&plan), Spools::inherited(state));
+    // Such a table has other readers, in the query around this one.
+    readers.retain(|id, _| !inherited.has(*id));
     if readers.values().all(|each| each.iter().any(Vec::is_empty)) {
         return Ok(plan);
     }
@@ -66,6 +69,9 @@ fn readers(plan: &LogicalPlan) -> HashMap<usize, Vec<Tests>> {
             _ => {
                 if let Some((id, _)) = shared(node) {
                     readers.entry(id).or_default().push(tests);
+                }
+                for id in nodes::as_node(node).map(Apply::shared_tables).unwrap_or_default() {
+                    readers.entry(id).or_default().push(Tests::new());
                 }
                 pending.extend(node.inputs().into_iter().map(|input| (input, Tests::new())));
             }

@@ -12,6 +12,8 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 
+use super::{Shared, as_node};
+
 /// Pairs each input row with the rows that a subquery gives for it. This is right for any
 /// subquery, and so serves those that the binder cannot turn into a join.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +44,17 @@ impl Apply {
     /// The subquery, with its outer references.
     pub fn subquery(&self) -> &LogicalPlan {
         &self.subquery
+    }
+
+    /// The shared tables that the subquery reads, at any depth.
+    pub fn shared_tables(&self) -> Vec<usize> {
+        let (mut ids, mut pending) = (Vec::new(), vec![self.subquery()]);
+        while let Some(node) = pending.pop() {
+            ids.extend(as_node::<Shared>(node).map(|shared| shared.id));
+            pending.extend(as_node(node).map(Self::subquery));
+            pending.extend(node.inputs());
+        }
+        ids
     }
 
     /// Whether two runs of the subquery with the same values may differ.

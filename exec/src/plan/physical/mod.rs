@@ -11,7 +11,6 @@ mod layout;
 mod limit;
 mod project;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::catalog::cte_worktable::CteWorkTable;
@@ -44,7 +43,7 @@ use lakegate_sql::nodes::{self, Apply, Fence, Recursion, Shared};
 
 pub(super) use self::arrange::arrange;
 use super::Plan;
-use crate::operators::{ApplyExec, LastRound, Opaque, RecursionExec, SharedExec, Spool};
+use crate::operators::{ApplyExec, LastRound, Opaque, RecursionExec, Spools};
 use crate::window::Window;
 
 type Value = Arc<dyn PhysicalExpr>;
@@ -59,7 +58,7 @@ pub(super) async fn operators(plan: &LogicalPlan, state: &SessionState) -> Resul
         Ok(TreeNodeRecursion::Continue)
     })?;
     let scans = try_join_all(scans).await?.into_iter();
-    Planner { state, scans, spools: HashMap::new() }.plan(plan)
+    Planner { state, scans, spools: Spools::inherited(state) }.plan(plan)
 }
 
 async fn scan_operator(scan: &TableScan, state: &SessionState) -> Result<Plan> {
@@ -75,7 +74,7 @@ struct Planner<'a> {
     state: &'a SessionState,
     /// The operators of the scans that are still to come, from left to right.
     scans: std::vec::IntoIter<Plan>,
-    spools: HashMap<usize, Arc<Spool>>,
+    spools: Spools,
 }
 
 impl Planner<'_> {
@@ -141,11 +140,11 @@ impl Planner<'_> {
             LogicalPlan::Repartition(_) => input,
             _ if nodes::as_node::<Fence>(node).is_some() => input,
             _ if let Some(apply) = nodes::as_node::<Apply>(node) => {
-                Arc::new(ApplyExec::new(apply, input, self.state)?)
+                let state = self.spools.lend(apply.shared_tables(), self.state);
+                Arc::new(ApplyExec::new(apply, input, state)?)
             }
             _ if let Some(shared) = nodes::as_node::<Shared>(node) => {
-                let spool = self.spools.entry(shared.id).or_default();
-                Arc::new(SharedExec::new(input, Arc::clone(spool)))
+                self.spools.reader(shared.id, input)
             }
             _ => return unknown(node),
         })

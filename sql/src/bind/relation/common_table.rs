@@ -1,5 +1,6 @@
 //! `WITH`.
 
+use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
 
 use super::Output;
@@ -7,6 +8,7 @@ use crate::Result;
 use crate::bind::binder::Binder;
 use crate::bind::plan;
 use crate::bind::scope::Field;
+use crate::nodes;
 use crate::syntax::ast;
 
 /// A name that `WITH` has defined.
@@ -25,7 +27,13 @@ pub(super) enum State {
         hidden: usize,
         read: bool,
     },
-    Defined(Output),
+    Defined {
+        rows: Output,
+        /// For a volatile table that is not shared, the plan for a reader that may run repeatedly.
+        once: Option<LogicalPlan>,
+        /// How many scopes lie around its `WITH`.
+        depth: usize,
+    },
 }
 
 impl Binder<'_> {
@@ -58,27 +66,40 @@ impl Binder<'_> {
             } else {
                 self.query(&item.query)?
             };
-            let mut rows = self.renamed(rows)?.aliased(Some(&item.alias))?;
+            let rows = self.renamed(rows)?.aliased(Some(&item.alias))?;
             if !with.recursive {
                 self.common_tables.push(entry(item));
             }
-            // One that is cheap to repeat is copied, so that each reader's filters reach the scans.
-            let is_read_again = item.mentions > 1 + usize::from(item.reads_itself);
-            if is_read_again && item.materialized.unwrap_or_else(|| plan::must_run_once(&rows.plan))
-            {
-                rows.plan = self.shared(rows.plan);
-            } else if item.materialized.unwrap_or(is_read_again) {
-                rows.plan = plan::fence(rows.plan);
-            }
-            self.common_tables[index].state = State::Defined(rows);
+            // Its own rounds are over, so it may be shared.
+            self.common_tables[index].state = State::Undefined;
+            self.common_tables[index].state = self.defined(item, rows);
         }
         let output = bind(self);
         self.common_tables.truncate(first);
         output
     }
 
+    /// One that is cheap to repeat is copied, so that each reader's filters reach the scans.
+    fn defined(&mut self, item: &ast::CommonTable, mut rows: Output) -> State {
+        let is_read_again = item.mentions > 1 + usize::from(item.reads_itself);
+        let is_volatile = nodes::is_volatile(&rows.plan);
+        let runs_once =
+            || is_volatile || item.materialized.unwrap_or_else(|| plan::must_run_once(&rows.plan));
+        let mut once = None;
+        if is_read_again && runs_once() {
+            rows.plan = self.shared(rows.plan);
+        } else {
+            once = is_volatile.then(|| self.shared(rows.plan.clone()));
+            if item.materialized.unwrap_or(is_read_again) {
+                rows.plan = plan::fence(rows.plan);
+            }
+        }
+        State::Defined { rows, once, depth: self.outer_scopes.len() }
+    }
+
     /// The rows of the common table with this name, if one is in scope, and its hidden columns.
     pub(super) fn common_table(&mut self, name: &str) -> Result<Option<(Output, Vec<Field>)>> {
+        let is_in_recursion = self.is_in_recursion();
         let Some(table) = self.common_tables.iter_mut().rfind(|table| table.name == name) else {
             return Ok(None);
         };
@@ -102,7 +123,12 @@ impl Binder<'_> {
                 *read = true;
                 (rows.clone(), *hidden)
             }
-            State::Defined(rows) => (rows.clone(), 0),
+            State::Defined { rows, once, depth } => {
+                let mut between = self.outer_scopes.iter().skip(*depth + 1);
+                let repeats = is_in_recursion || between.any(|it| !it.names.fields.is_empty());
+                let plan = once.as_ref().filter(|_| repeats).unwrap_or(&rows.plan).clone();
+                (Output { plan, ..rows.clone() }, 0)
+            }
         };
         let plan = self.copy_of(&rows.plan)?;
         let mut rows = self.renamed(Output { plan, ..rows })?;
