@@ -309,3 +309,52 @@ SELECT to_date('202', 'YYYYMM');
 SELECT to_timestamp('24', 'HH24');
 -- error
 SELECT to_date('99999999999', 'YYYY');
+
+-- case: daylight-saving-word
+SELECT timestamptz '2021-08-09 10:11 EET DST' AS a, timestamptz '2021-08-09 10:11 -03 dst' AS b, timestamptz '2021-08-09 10:11 DST EET' AS c, timetz '10:11 PST DST' AS d, timestamp '2021-08-09 10:11 UTC DST' AS e;
+-- error
+SELECT timestamptz '2021-08-09 10:11 DST';
+-- error
+SELECT timestamptz '2021-08-09 10:11 EEST DST';
+-- error
+SELECT timestamptz '2021-08-09 10:11 Europe/Riga DST';
+-- error
+SELECT timestamptz '2021-08-09 10:11 MSK DST';
+
+-- case: abbreviation-whose-offset-changed
+SELECT t, (t || ' MSK')::timestamptz AS read, t::timestamp AT TIME ZONE 'MSK' AS instant, t::timestamptz AT TIME ZONE 'MSK' AS clock FROM unnest(ARRAY['1905-02-03', '1991-11-05', '2003-07-08', '2011-03-27 01:59', '2011-03-27 02:40', '2011-03-27 03:00', '2014-10-26 01:20', '2030-01-01']) t;
+SELECT date_trunc('day', timestamptz '2003-07-08 09:00Z', 'MSK') AS a, date_add('2003-02-08 09:00Z', '5 months', 'MSK') AS b, make_timestamptz(2003, 7, 8, 9, 0, 0, 'MSK') AS c;
+
+-- case: time-takes-only-a-whole-date
+SELECT timetz '101112 Etc/GMT-4' AS a, timetz '2021-08-09 10:11 Europe/Riga' AS b, timetz '2021.221 10:11 Europe/Riga' AS c;
+-- error
+SELECT time '2021 10:11';
+-- error
+SELECT time '10:11 august';
+
+-- case: timestamptz-of-two-parts
+SET TimeZone = 'Europe/Riga';
+SELECT timestamptz(d, time '03:30') AS a, timestamptz(d, timetz '03:30-07') AS b FROM unnest('{2021-03-28,2021-10-31,infinity,NULL}'::date[]) d;
+
+-- case: extract-from-infinite-rows
+SELECT d, extract(year FROM d) AS a, extract(epoch FROM d) AS b, extract(julian FROM d::timestamp) AS c, extract(century FROM d::timestamptz) AS e, extract(month FROM d) AS f FROM unnest('{2021-08-09,infinity,-infinity,0100-01-01 BC,NULL}'::date[]) d;
+SELECT extract(day FROM i) AS a, extract(hour FROM i) + 1 AS b, extract(epoch FROM i) / 60 AS c, extract(epoch FROM i)::float8 AS d, extract(year FROM i)::float4 AS e, round(extract(epoch FROM i)) AS f FROM unnest('{3 days 04:05:06.7,infinity,-infinity,NULL}'::interval[]) i;
+SELECT extract(year FROM coalesce(ship_date, 'infinity')) AS y, extract(year FROM coalesce(ship_date, 'infinity')) / 2 AS half, count(*), sum(extract(year FROM coalesce(ship_date, 'infinity'))) OVER (ORDER BY extract(year FROM coalesce(ship_date, 'infinity'))) AS running FROM sales.orders GROUP BY 1 ORDER BY 1;
+SELECT sum(extract(epoch FROM i)), avg(extract(epoch FROM i)) FILTER (WHERE isfinite(i)), sum(DISTINCT extract(day FROM i)) FILTER (WHERE i < 'infinity'), max(extract(hour FROM i)), stddev(extract(day FROM i)) FROM unnest('{3 days 0.5 sec,3 days,infinity,NULL}'::interval[]) i;
+-- error
+SELECT extract(year FROM d)::int FROM unnest('{2021-08-09,infinity}'::date[]) d;
+-- error
+SELECT extract(epoch FROM t)::numeric(38, 0) FROM unnest('{2021-08-09,infinity}'::timestamp[]) t;
+
+-- case: comparisons-of-an-extracted-year
+SELECT d, y = 2021 AS a, y <> 2021 AS b, y < 2021.5 AS c, y >= 2021.5 AS e, y = 2021.5 AS f, y > -100.5 AS g, y <= 1e20 AS h, y = 'Infinity' AS i, y IN (2021, 2022) AS j, y IS DISTINCT FROM 2022 AS k, y > 9000000 AS l FROM (SELECT d, extract(year FROM d) AS y FROM unnest('{2021-12-31,2022-01-01,infinity,-infinity,0100-01-01 BC,NULL}'::date[]) d) v;
+SELECT i, extract(epoch FROM i) > 0.0000005 AS a, extract(epoch FROM i) = 1.5 AS b FROM unnest('{0,0.000001,1.5,infinity,-infinity}'::interval[]) i;
+
+-- case: calendar-fields-of-a-negative-interval
+SELECT to_char(make_interval(months => m, days => d), 'IYYY IY IW IDDD J YY Y,YYY') FROM unnest('{0,-1,-10,-11,-26,-60000,-70001,30}'::int[]) m, unnest('{0,-3,-500,800}'::int[]) d;
+
+-- case: interval-qualifiers-and-extremes
+SELECT '{1 day 02:03:04}'::interval day to hour[] AS a, interval '02:00 0.5 days' AS b, interval '2147483647 mons 2147483647 days 9223372036854775807 us' AS c, extract(mm FROM time '10:11') AS d;
+SELECT format_type(1186, to_regtypemod(t)) FROM unnest(ARRAY['interval', 'interval(2)', 'interval year', 'interval day to minute', 'interval hour to second(3)']) t;
+-- error
+SELECT make_interval(secs => 1e305);

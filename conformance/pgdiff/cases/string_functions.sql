@@ -202,3 +202,10 @@ SELECT hashtext(left(repeat('Björn Müller', 4), n)) FROM generate_series(0, 40
 -- case: valid-input
 SELECT x, pg_input_is_valid(x, 'int2'), pg_input_is_valid(x, 'numeric(3, 1)'), pg_input_is_valid(x, 'date'), pg_input_is_valid(x, 'varchar(2)'), pg_input_is_valid(x, 'jsonb'), pg_input_is_valid(x, 'int[]')
 FROM (VALUES ('1'), ('12.5'), ('70000'), ('2024-02-29'), ('2023-02-29'), ('{}'), ('a  '), (''), (NULL)) v(x);
+
+-- case: hashes-of-other-types
+SELECT hashint2(c_int2), hashint4(c_int4), hashint8(c_int8), uuid_hash(c_uuid), hashtextextended(c_text, 0) AS a, hashtextextended(c_text, -7) AS b, hashint2extended(c_int2, 1), hashint4extended(c_int4, id), hashint8extended(c_int8, 1099511627776), uuid_hash_extended(c_uuid, 3) FROM all_types;
+
+-- case: short-unicode-escape
+-- error
+SELECT E'\u00e';

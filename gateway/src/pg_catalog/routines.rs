@@ -88,7 +88,7 @@ fn numbered(mut routines: Vec<Routine>, oids: &mut impl Iterator<Item = Oid>) ->
     routines
 }
 
-/// The functions that a type's row names. SQL cannot call them.
+/// The functions that a type's row names. SQL can call only those that the registry has too.
 fn support_functions(ty: &PgType) -> impl Iterator<Item = Routine> {
     let own = if ty.is_array() { ANYARRAY } else { ty.oid };
     // Some readers are also told the type's OID and modifier.

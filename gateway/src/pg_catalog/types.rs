@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use lakegate_sql::datetime::IntervalField;
 use lakegate_sql::types::{self, Category, NO_TYPMOD, Oid, Type};
 
 pub(super) const CSTRING: Oid = 2275;
@@ -99,21 +100,15 @@ impl PgType {
 
     /// `typalign`
     pub(super) fn alignment(&self) -> char {
-        let element = self.ty.innermost().definition();
-        match (self.is_array(), self.length) {
-            _ if matches!(
-                element.name,
-                "record" | "anyarray" | "aclitem" | "interval" | "timetz"
-            ) =>
-            {
-                'd'
-            }
-            (true, _) if element.length == 8 => 'd',
-            (false, 8) => 'd',
-            (false, 2 | 6) => 's',
-            (false, 1 | 64 | -2) => 'c',
-            _ if self.ty == Type::Uuid => 'c',
-            _ => 'i',
+        let bytes = match (&self.ty, usize::try_from(self.length)) {
+            (Type::Unknown, Ok(length)) => length,
+            (ty, _) => ty.alignment(),
+        };
+        match bytes {
+            1 => 'c',
+            2 => 's',
+            4 => 'i',
+            _ => 'd',
         }
     }
 
@@ -189,14 +184,26 @@ impl PgType {
                 Some((precision, scale)) => format!("{name}({precision},{scale})"),
                 None => name.to_owned(),
             },
-            (Type::Interval, Some(typmod)) if typmod & 0xFFFF == 0xFFFF => name.to_owned(),
-            (Type::Interval, Some(typmod)) => format!("{name}({})", typmod & 0xFFFF),
+            (Type::Interval, Some(typmod)) => format!("{name}{}", interval_modifier(typmod)),
             (Type::Time | Type::Timetz | Type::Timestamp | Type::Timestamptz, Some(digits)) => {
                 name.replacen(' ', &format!("({digits}) "), 1)
             }
             _ => name.to_owned(),
         };
         if self.is_array() { base + "[]" } else { base }
+    }
+}
+
+/// What follows the word `interval`, such as ` day to second(3)`.
+fn interval_modifier(typmod: i32) -> String {
+    let fields = match IntervalField::of_typmod(typmod) {
+        Some((first, last)) if first == last => format!(" {first:?}"),
+        Some((first, last)) => format!(" {first:?} to {last:?}"),
+        None => String::new(),
+    };
+    match typmod & 0xFFFF {
+        0xFFFF => fields.to_lowercase(),
+        digits => format!("{}({digits})", fields.to_lowercase()),
     }
 }
 

@@ -27,6 +27,21 @@ const FIELD_BITS: [(IntervalField, i32); 6] = [
 ];
 const ANY_PRECISION: i32 = 0xFFFF;
 
+impl IntervalField {
+    /// The typmod of `interval first TO last`, with the precision that `typmod` has, if any.
+    pub(crate) fn typmod((first, last): (Self, Self), typmod: i32) -> i32 {
+        let named = FIELD_BITS.iter().filter(|(field, _)| (first..=last).contains(field));
+        named.fold(typmod & ANY_PRECISION, |typmod, (_, bit)| typmod | 1 << (16 + bit))
+    }
+
+    /// The first and last fields of the qualifier that a typmod holds, if it holds one.
+    pub fn of_typmod(typmod: i32) -> Option<(Self, Self)> {
+        let named = || FIELD_BITS.iter().filter(|(_, bit)| typmod >> 16 & 1 << bit != 0);
+        let fields = (named().next_back()?.0, named().next()?.0);
+        (Self::typmod(fields, typmod) == typmod).then_some(fields)
+    }
+}
+
 pub(crate) fn convert(value: Typed, to: &Type, context: &Arc<Context>) -> Result<Typed> {
     let name = to.definition().name;
     let zone = context.zone.clone();
@@ -133,8 +148,8 @@ impl super::Zone {
 pub(crate) fn cast(value: Typed, to: &Type, typmod: i32, context: &Arc<Context>) -> Result<Typed> {
     let mut value = convert(value, to, context)?;
     if typmod >= 0 {
-        if let Some((last, _)) = FIELD_BITS.iter().find(|(_, bit)| typmod >> 16 & 1 << bit != 0) {
-            value = truncated(value, *last, context);
+        if let Some((_, last)) = IntervalField::of_typmod(typmod) {
+            value = truncated(value, last, context);
         }
         value = round_to_precision(value, typmod & ANY_PRECISION, context);
     }
@@ -189,26 +204,17 @@ fn truncated(intervals: Typed, last: IntervalField, context: &Arc<Context>) -> T
         .call([intervals])
 }
 
-/// `value::interval first TO last`, where `value` is a string or has a cast to `interval`.
+/// Reads a literal in the light of a qualifier, which gives the unit of its bare numbers.
 pub(crate) fn qualified_interval(
-    value: Typed,
+    literal: Typed,
     fields: (IntervalField, IntervalField),
     context: &Arc<Context>,
-) -> Result<Typed> {
-    let intervals = match value.ty {
-        // Only a literal is read in the light of the qualifier.
-        Type::Unknown => {
-            let name = format!("read_interval{fields:?}");
-            Kernel::by_row::<(Text,), Span>(name, context, move |context, (text,)| {
-                input::interval(text, fields, context.style.interval)
-            })
-            .call([value])
-        }
-        _ => crate::values::convert(value, &Type::Interval, context)?,
-    };
-    let named = FIELD_BITS.iter().filter(|(field, _)| (fields.0..=fields.1).contains(field));
-    let typmod = named.fold(ANY_PRECISION, |typmod, (_, bit)| typmod | 1 << (16 + bit));
-    Ok(Typed { typmod, ..truncated(intervals, fields.1, context) })
+) -> Typed {
+    let name = format!("read_interval{fields:?}");
+    Kernel::by_row::<(Text,), Span>(name, context, move |context, (text,)| {
+        input::interval(text, fields, context.style.interval)
+    })
+    .call([literal])
 }
 
 pub(crate) fn key(value: &Typed) -> Result<Expr> {

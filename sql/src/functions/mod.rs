@@ -2,10 +2,12 @@
 
 pub(crate) mod aggregate;
 pub(crate) mod array;
+mod column_size;
 mod datetime;
 pub(crate) mod json;
 mod math;
 mod nulls;
+mod send;
 mod series;
 pub(crate) mod string;
 mod uuids;
@@ -16,10 +18,12 @@ use crate::registry::Registry;
 pub(crate) fn register(registry: &mut Registry) {
     aggregate::register(registry);
     array::register(registry);
+    column_size::register(registry);
     datetime::register(registry);
     json::register(registry);
     math::register(registry);
     nulls::register(registry);
+    send::register(registry);
     series::register(registry);
     string::register(registry);
     uuids::register(registry);

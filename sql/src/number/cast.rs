@@ -10,12 +10,12 @@ use arrow::datatypes::{
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::cast as lossless_cast;
 
-use super::decimal::Decimal;
 use super::float::{self, in_range};
 use super::modifier::Modifier;
 use super::units::{POWERS_OF_TEN, div_rounded};
 use super::{
     Numeric, NumericBuilder, digits_of, not_a_number, numeric_type, numerics, out_of_range,
+    unbounded,
 };
 use crate::registry::Kernel;
 use crate::types::{NO_TYPMOD, Type};
@@ -75,6 +75,11 @@ pub(crate) fn stored_as(value: Typed, to: &Type) -> Typed {
         return Typed::new(lossless_cast(value.expr, to.storage()), to.clone());
     }
     let target = to.clone();
+    if value.ty == Type::NUMERIC && value.as_constant().is_none() && to.oid() != value.ty.oid() {
+        let convert = move |arrays: &[ArrayRef], _| convert_array(&arrays[0], &target);
+        let kernel = Kernel::new(to.definition().name, to.clone(), convert);
+        return kernel.with_shortcut(unbounded::units_of).call([value]);
+    }
     map(to.definition().name, value, to.clone(), move |array| convert_array(array, &target))
 }
 
@@ -128,7 +133,10 @@ fn convert_array(array: &dyn Array, to: &Type) -> Result<ArrayRef> {
                 Ok(exact) if exact.unsigned_abs() < 1 << 53 && *scale <= 22 => {
                     exact as f64 / divisor
                 }
-                _ => Decimal::new(units, *scale as u32).to_f64(),
+                _ => match unbounded::read(units, *scale as u16) {
+                    Numeric::Finite(value) => value.to_f64(),
+                    _ => f64::INFINITY.copysign(units as f64),
+                },
             };
             Ok(Arc::new(array.as_primitive::<Decimal128Type>().unary::<_, Float64Type>(divide)))
         }

@@ -4,6 +4,7 @@ use std::fmt::LowerExp;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 use std::str::FromStr;
 
+use super::hexadecimal;
 use super::input::{invalid_syntax, split_sign, trim};
 use super::spelling::Spelling;
 use crate::types::Type;
@@ -26,6 +27,8 @@ pub(crate) trait Float:
     /// The decimal digits that always survive a round trip.
     const DIGITS: u32;
     const MANTISSA_BITS: u32;
+    /// The power of two of the smallest positive value.
+    const LEAST_EXPONENT: i32;
 
     /// The nearest value.
     fn narrow(value: f64) -> Self;
@@ -40,6 +43,7 @@ impl Float for f32 {
     const TYPE: Type = Type::Float4;
     const DIGITS: u32 = Self::DIGITS;
     const MANTISSA_BITS: u32 = Self::MANTISSA_DIGITS;
+    const LEAST_EXPONENT: i32 = Self::MIN_EXP - Self::MANTISSA_DIGITS.cast_signed();
 
     fn narrow(value: f64) -> Self {
         value as Self
@@ -50,6 +54,7 @@ impl Float for f64 {
     const TYPE: Type = Type::Float8;
     const DIGITS: u32 = Self::DIGITS;
     const MANTISSA_BITS: u32 = Self::MANTISSA_DIGITS;
+    const LEAST_EXPONENT: i32 = Self::MIN_EXP - Self::MANTISSA_DIGITS.cast_signed();
 
     fn narrow(value: f64) -> Self {
         value
@@ -82,9 +87,10 @@ pub(super) fn parse<F: Float>(text: &str) -> Result<F> {
     let (negative, unsigned) = split_sign(trimmed);
     let (value, mantissa) = match unsigned.strip_prefix("0x").or(unsigned.strip_prefix("0X")) {
         Some(hex) => {
-            let value = hexadecimal(hex).map(|v| F::narrow(if negative { -v } else { v }));
+            let value = hexadecimal::parse::<F>(hex).map(|v| if negative { -v } else { v });
             (value, hex.split(['p', 'P']).next())
         }
+        None if is_tagged_nan(unsigned) => return Ok(F::narrow(f64::NAN)),
         None => (trimmed.parse().ok(), unsigned.split(['e', 'E']).next()),
     };
     let value: F = value.ok_or_else(|| invalid_syntax(text, &F::TYPE))?;
@@ -93,14 +99,13 @@ pub(super) fn parse<F: Float>(text: &str) -> Result<F> {
         .map_err(|_| input_out_of_range(trimmed, &F::TYPE))
 }
 
-/// Reads C's `1.8p3`.
-fn hexadecimal(text: &str) -> Option<f64> {
-    let (mantissa, exponent) = text.split_once(['p', 'P']).unwrap_or((text, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = format!("{whole}{fraction}");
-    let units = u128::from_str_radix(&digits, 16).ok().filter(|_| !digits.starts_with('+'))?;
-    let exponent = exponent.parse::<i32>().ok()?.saturating_sub(4 * fraction.len() as i32);
-    Some(libm::ldexp(units as f64, exponent))
+/// C's `nan(...)`, whose letters and digits say nothing here.
+fn is_tagged_nan(text: &str) -> bool {
+    let tag = text.strip_suffix(')').and_then(|text| text.split_once('('));
+    tag.is_some_and(|(name, tag)| {
+        name.eq_ignore_ascii_case("nan")
+            && tag.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    })
 }
 
 /// A `double precision` in its shortest text form.

@@ -9,7 +9,7 @@ use datafusion::logical_expr::Expr;
 
 use super::cast::map;
 use super::float::Float;
-use super::{Numeric, packed};
+use super::{Numeric, packed, unbounded};
 use crate::registry::Kernel;
 use crate::types::Type;
 use crate::{Result, Typed};
@@ -23,6 +23,10 @@ pub fn key(value: &Typed) -> Result<Expr> {
             kernel.with_preimage(floats_equal_to).call([value.clone()]).expr
         }
         Type::Float4 | Type::Float8 => map(name, value.clone(), ty, key_array).expr,
+        Type::Numeric(None) if value.as_constant().is_none() => {
+            let kernel = Kernel::new(name, Type::Bytea, |arrays, _| key_array(&arrays[0]));
+            kernel.with_inner_preimage(unbounded::units_with_key).call([value.clone()]).expr
+        }
         Type::Numeric(None) => map(name, value.clone(), Type::Bytea, key_array).expr,
         _ => value.expr.clone(),
     })

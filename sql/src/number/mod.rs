@@ -7,6 +7,7 @@ mod cast;
 mod decimal;
 pub(crate) mod domain;
 pub(crate) mod float;
+mod hexadecimal;
 mod input;
 mod key;
 mod modifier;
@@ -17,6 +18,7 @@ mod powers;
 mod spelling;
 #[cfg(test)]
 mod tests;
+pub(crate) mod unbounded;
 pub(crate) mod units;
 
 pub(crate) use cast::stored_as;

@@ -9,7 +9,7 @@ use datafusion::common::ScalarValue;
 
 use super::decimal::Decimal;
 use super::units::Units;
-use super::{division_by_zero, float, out_of_range, packed};
+use super::{division_by_zero, float, out_of_range, packed, unbounded};
 use crate::registry::native::Native;
 use crate::types::Type;
 use crate::{Error, Result};
@@ -198,10 +198,24 @@ impl Numeric {
 
     /// `self + other`
     pub fn add(&self, other: &Self) -> Result<Self> {
+        self.add_unchecked(other).within_range()
+    }
+
+    /// A sum on the way to a result, which may have more digits than the type allows.
+    pub(crate) fn add_unchecked(&self, other: &Self) -> Self {
         match (self, other) {
-            (Self::Finite(a), Self::Finite(b)) => Self::checked(a + b),
-            (Self::Finite(_), special) | (special, Self::Finite(_)) => Ok(special.clone()),
-            _ => Ok(if self == other { self.clone() } else { Self::NaN }),
+            (Self::Finite(a), Self::Finite(b)) => Self::Finite(a + b),
+            (Self::Finite(_), special) | (special, Self::Finite(_)) => special.clone(),
+            _ if self == other => self.clone(),
+            _ => Self::NaN,
+        }
+    }
+
+    /// As [`Self::checked`], for a value that need not be finite.
+    pub(crate) fn within_range(self) -> Result<Self> {
+        match self {
+            Self::Finite(value) => Self::checked(value),
+            special => Ok(special),
         }
     }
 
@@ -283,7 +297,7 @@ pub fn numerics(array: &dyn Array) -> Box<dyn Fn(usize) -> Numeric + Send + Sync
         values: &[T],
         scale: i8,
     ) -> Box<dyn Fn(usize) -> Numeric + Send + Sync + '_> {
-        Box::new(move |row| Numeric::new(values[row].into(), scale as u16))
+        Box::new(move |row| unbounded::read(values[row].into(), scale as u16))
     }
     match array.data_type() {
         DataType::Int16 => units(array.as_primitive::<Int16Type>().values(), 0),

@@ -59,12 +59,17 @@ impl<'a> Spelling<'a> {
         }
     }
 
-    /// Writes what `numeric_send` does.
-    pub(super) fn write_binary(self, out: &mut Vec<u8>) {
-        let (first, last) = match self.digits.len() as i32 {
+    /// The weights of the first and last base-10,000 digits. Zero has an empty range.
+    pub(crate) fn group_weights(self) -> (i32, i32) {
+        match self.digits.len() as i32 {
             0 => (0, 1),
             length => ((self.point - 1).div_euclid(4), (self.point - length).div_euclid(4)),
-        };
+        }
+    }
+
+    /// Writes what `numeric_send` does.
+    pub(super) fn write_binary(self, out: &mut Vec<u8>) {
+        let (first, last) = self.group_weights();
         let sign = if self.negative { 0x4000 } else { 0 };
         let header = [(first - last + 1) as u16, first as u16, sign, self.scale as u16];
         let groups = (last..=first).rev().map(|weight| self.group(weight));

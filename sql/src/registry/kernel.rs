@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
@@ -11,7 +12,7 @@ use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::interval_arithmetic::Interval;
 use datafusion::logical_expr::preimage::PreimageResult;
-use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
@@ -23,19 +24,22 @@ use crate::{Result, Typed};
 const DEEPEST_NAME: usize = 24;
 
 type Evaluate = dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync;
-type Preimage = dyn Fn(&ScalarValue) -> Option<(ScalarValue, ScalarValue)> + Send + Sync;
+type Preimage = dyn Fn(&Expr, &ScalarValue) -> Option<(Expr, Range<ScalarValue>)> + Send + Sync;
+type Shortcut = fn(&Expr) -> Option<Typed>;
 
 /// A function of Arrow arrays.
 ///
 /// The optimiser takes two kernels with the same name, argument types and result type for the
 /// same function. So whatever else a closure captures, but for the context, belongs in the name.
+#[derive(Clone)]
 pub struct Kernel {
     name: String,
     returns: Type,
     argument_types: Vec<Type>,
     signature: Signature,
     evaluate: Arc<Evaluate>,
-    preimage: Option<Box<Preimage>>,
+    preimage: Option<Arc<Preimage>>,
+    shortcut: Option<Shortcut>,
     broadcast: bool,
 }
 
@@ -53,6 +57,7 @@ impl Kernel {
             signature: Signature::user_defined(Volatility::Immutable),
             evaluate: Arc::new(evaluate),
             preimage: None,
+            shortcut: None,
             broadcast: true,
         }
     }
@@ -73,10 +78,31 @@ impl Kernel {
     /// result to the half-open range of inputs that give exactly it. Comparisons of the result
     /// with a constant then become comparisons of the argument, which can prune files.
     pub fn with_preimage(
-        mut self,
+        self,
         preimage: impl Fn(&ScalarValue) -> Option<(ScalarValue, ScalarValue)> + Send + Sync + 'static,
     ) -> Self {
-        self.preimage = Some(Box::new(preimage));
+        self.with_inner_preimage(move |input, result| {
+            preimage(result).map(|(start, end)| (input.clone(), start..end))
+        })
+    }
+
+    /// As [`Self::with_preimage`], but given the last argument too, within which it may name the
+    /// expression that the range applies to.
+    pub(crate) fn with_inner_preimage(
+        mut self,
+        preimage: impl Fn(&Expr, &ScalarValue) -> Option<(Expr, Range<ScalarValue>)>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.preimage = Some(Arc::new(preimage));
+        self
+    }
+
+    /// Lets the optimiser swap an argument for a cheaper form of it, which the closure must also
+    /// be able to read. A builder cannot do that, since the argument may be a grouping key.
+    pub(crate) fn with_shortcut(mut self, shortcut: Shortcut) -> Self {
+        self.shortcut = Some(shortcut);
         self
     }
 
@@ -93,7 +119,12 @@ impl Kernel {
 
     /// The arguments of `result`, if a kernel of this name computes it.
     pub fn arguments_of(result: &Typed, name: &str) -> Option<Vec<Typed>> {
-        let Expr::ScalarFunction(call) = &result.expr else { return None };
+        Self::arguments_in(&result.expr, name)
+    }
+
+    /// The same for an expression whose SQL type is not at hand.
+    pub(crate) fn arguments_in(result: &Expr, name: &str) -> Option<Vec<Typed>> {
+        let Expr::ScalarFunction(call) = result else { return None };
         let kernel = call.func.inner().downcast_ref::<Self>().filter(|it| it.name == name)?;
         let args = call.args.iter().zip(&kernel.argument_types);
         Some(args.map(|(expr, ty)| Typed::new(expr.clone(), ty.clone())).collect())
@@ -148,19 +179,32 @@ impl ScalarUDFImpl for Kernel {
         Ok(if constant { ScalarValue::try_from_array(&result, 0)?.into() } else { result.into() })
     }
 
+    fn simplify(
+        &self,
+        args: Vec<Expr>,
+        _: &SimplifyContext,
+    ) -> DataFusionResult<ExprSimplifyResult> {
+        let Some(shortcut) = self.shortcut.filter(|it| args.iter().any(|arg| it(arg).is_some()))
+        else {
+            return Ok(ExprSimplifyResult::Original(args));
+        };
+        let args = args.into_iter().map(|arg| shortcut(&arg).map_or(arg, |cheaper| cheaper.expr));
+        let call = ScalarUDF::new_from_impl(self.clone()).call(args.collect());
+        Ok(ExprSimplifyResult::Simplified(call))
+    }
+
     fn preimage(
         &self,
         args: &[Expr],
         result: &Expr,
         _: &SimplifyContext,
     ) -> DataFusionResult<PreimageResult> {
-        let range = self.preimage.as_ref().zip(result.as_literal()).and_then(|(f, value)| f(value));
-        Ok(match (range, args.last()) {
-            (Some((start, end)), Some(input)) => PreimageResult::Range {
-                expr: input.clone(),
-                interval: Box::new(Interval::try_new(start, end)?),
-            },
-            _ => PreimageResult::None,
+        let range = || self.preimage.as_ref()?(args.last()?, result.as_literal()?);
+        Ok(match range() {
+            Some((expr, Range { start, end })) => {
+                PreimageResult::Range { expr, interval: Box::new(Interval::try_new(start, end)?) }
+            }
+            None => PreimageResult::None,
         })
     }
 }

@@ -6,6 +6,7 @@
 
 mod kernel;
 pub mod native;
+mod spread;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -36,6 +37,8 @@ pub struct Signature {
     pub defaults: &'static [&'static str],
     /// Whether the last parameter takes one or more arguments.
     pub variadic: bool,
+    /// Whether `VARIADIC` with a NULL array passes no arguments. Otherwise the result is NULL.
+    pub spreads_null: bool,
     /// The result as `pg_proc` lists it. The builder gives the exact type.
     pub returns: Param,
     /// How a call becomes an expression.
@@ -58,7 +61,7 @@ pub enum Param {
     Array,
 }
 
-type Builder<T> = Box<dyn Fn(Call<'_>) -> Result<T> + Send + Sync>;
+type Builder<T> = Arc<dyn Fn(Call<'_>) -> Result<T> + Send + Sync>;
 
 /// A function's kind, and its builder.
 pub enum Body {
@@ -86,6 +89,8 @@ pub struct Call<'a> {
     pub distinct: bool,
     /// An aggregate's `ORDER BY`, over comparison keys.
     pub order_by: Vec<SortExpr>,
+    /// Whether an aggregate was called with `OVER`. Its arguments may then be grouping keys.
+    pub windowed: bool,
 }
 
 /// The result of a set-returning function.
@@ -109,7 +114,7 @@ impl Rows {
 impl<'a> Call<'a> {
     /// A plain call.
     pub fn new(args: Vec<Typed>, context: &'a Arc<Context>) -> Self {
-        Self { args, context, distinct: false, order_by: Vec::new() }
+        Self { args, context, distinct: false, order_by: Vec::new(), windowed: false }
     }
 
     /// The arguments' expressions.
@@ -147,6 +152,7 @@ impl Registry {
             names: &[],
             defaults: &[],
             variadic: false,
+            spreads_null: false,
             returns: returns.into(),
             body,
         })
@@ -191,26 +197,26 @@ impl Signature {
 impl Body {
     /// See [`Body::Scalar`].
     pub fn scalar(build: impl Fn(Call<'_>) -> Result<Typed> + Send + Sync + 'static) -> Self {
-        Self::Scalar(Box::new(build))
+        Self::Scalar(Arc::new(build))
     }
 
     /// See [`Body::Aggregate`].
     pub fn aggregate(build: impl Fn(Call<'_>) -> Result<Typed> + Send + Sync + 'static) -> Self {
-        Self::Aggregate(Box::new(build))
+        Self::Aggregate(Arc::new(build))
     }
 
     /// See [`Body::OrderedSet`].
     pub fn ordered_set(build: impl Fn(Call<'_>) -> Result<Typed> + Send + Sync + 'static) -> Self {
-        Self::OrderedSet(Box::new(build))
+        Self::OrderedSet(Arc::new(build))
     }
 
     /// See [`Body::Window`].
     pub fn window(build: impl Fn(Call<'_>) -> Result<Typed> + Send + Sync + 'static) -> Self {
-        Self::Window(Box::new(build))
+        Self::Window(Arc::new(build))
     }
 
     /// See [`Body::Set`].
     pub fn set(build: impl Fn(Call<'_>) -> Result<Rows> + Send + Sync + 'static) -> Self {
-        Self::Set(Box::new(build))
+        Self::Set(Arc::new(build))
     }
 }

@@ -9,8 +9,13 @@ pub(super) fn backslashes(raw: &str) -> Result<String> {
     loop {
         rest = match rest {
             [] => return decoded.finish(),
-            [b'\\', b'u', tail @ ..] => decoded.push_code_point(tail, 4)?,
-            [b'\\', b'U', tail @ ..] => decoded.push_code_point(tail, 8)?,
+            [b'\\', letter @ (b'u' | b'U'), tail @ ..] => {
+                let digits = if *letter == b'u' { 4 } else { 8 };
+                if leading_number(tail, 16, digits).1 < digits {
+                    bail!(InvalidEscapeSequence, "invalid Unicode escape");
+                }
+                decoded.push_code_point(tail, digits)?
+            }
             [b'\\', b'x', digit, ..] if digit.is_ascii_hexdigit() => {
                 decoded.push_number(&rest[2..], 16, 2)?
             }

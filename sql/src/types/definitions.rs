@@ -111,6 +111,18 @@ impl Type {
         DEFINITIONS.iter().find(describes).unwrap_or(&DEFINITIONS[0])
     }
 
+    /// The multiple of bytes at which PostgreSQL stores values of this type.
+    pub fn alignment(&self) -> usize {
+        let element = self.definition();
+        match (element.name, element.length) {
+            ("record" | "anyarray" | "aclitem" | "interval" | "timetz", _) | (_, 8) => 8,
+            _ if matches!(self, Self::Array(_)) => 4,
+            (_, 2 | 6) => 2,
+            ("uuid", _) | (_, 1 | 64 | -2) => 1,
+            _ => 4,
+        }
+    }
+
     /// The type that a client names by OID.
     pub fn from_oid(oid: Oid) -> Option<Self> {
         DEFINITIONS.iter().find_map(|row| match oid {

@@ -85,7 +85,7 @@ pub enum Type {
     Opaque(Oid),
     /// An array with lower bound 1. Each further dimension is another level of `Array`.
     Array(Arc<Type>),
-    /// An anonymous row.
+    /// An anonymous row. A field that was written as `NULL` is [`Type::Unknown`].
     Record(Fields),
     /// A lake value that has no PostgreSQL equal. Clients see `jsonb`.
     Nested(Arc<Nested>),

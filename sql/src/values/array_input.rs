@@ -1,6 +1,7 @@
 //! Reads arrays from their text and binary forms.
 
 use std::iter::Peekable;
+use std::num::IntErrorKind;
 use std::str::Chars;
 
 use arrow::array::ArrayRef;
@@ -149,6 +150,14 @@ impl Literal<'_> {
             }
             (Ok(1), Ok(upper)) => Ok(upper as usize),
             (Ok(_), Ok(_)) => Err(nested::other_lower_bound()),
+            (Err(error), _) | (_, Err(error))
+                if matches!(
+                    error.kind(),
+                    IntErrorKind::PosOverflow | IntErrorKind::NegOverflow
+                ) =>
+            {
+                bail!(ProgramLimitExceeded, "array bound is out of integer range")
+            }
             _ => Err(self.malformed("\"[\" must introduce explicitly-specified array dimensions.")),
         }
     }

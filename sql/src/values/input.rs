@@ -6,7 +6,7 @@ use datafusion::common::ScalarValue;
 use super::array_input::ArrayInput;
 use super::output::JSONB_VERSION;
 use super::{Family, Format, is_space, json, nested};
-use crate::types::{Oid, Type};
+use crate::types::{ObjectKind, Oid, Type};
 use crate::{Context, Error, Result, Typed, datetime, number};
 
 /// `pg_node_tree`, the one opaque type whose binary form is its text.
@@ -36,7 +36,7 @@ pub fn parse(text: &str, ty: &Type, context: &Context) -> Result<ScalarValue> {
             };
             oid.map_err(out_of_range)?.into()
         }
-        Type::Reg(_) if text == "-" => 0_u32.into(),
+        Type::Reg(kind) if text == "-" && *kind != ObjectKind::Operator => 0_u32.into(),
         Type::Reg(_) if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) => {
             parse(text, &Type::Oid, context)?
         }
@@ -158,7 +158,7 @@ pub(super) fn char_byte(text: &str) -> u8 {
 }
 
 /// How a `"char"` is printed and stored.
-pub(super) fn char_text(byte: u8) -> String {
+pub(crate) fn char_text(byte: u8) -> String {
     match byte {
         0 => String::new(),
         1..0x80 => char::from(byte).into(),
@@ -196,8 +196,11 @@ fn parse_bytes(text: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len());
     if let Some(digits) = text.strip_prefix("\\x") {
         for run in digits.split([' ', '\t', '\n', '\r']) {
+            if let Some(other) = run.chars().find(|c| !c.is_ascii_hexdigit()) {
+                bail!(InvalidParameterValue, "invalid hexadecimal digit: \"{other}\"");
+            }
             let invalid =
-                |cause| error!(InvalidParameterValue, "invalid hexadecimal data: {cause}");
+                |_| error!(InvalidParameterValue, "invalid hexadecimal data: odd number of digits");
             bytes.extend(hex::decode(run).map_err(invalid)?);
         }
         return Ok(bytes);

@@ -14,6 +14,7 @@ mod typmod;
 pub(crate) use cast::jsonb_source;
 pub use cast::{cast, convert};
 pub use cast_table::{Cast, CastMethod, Coercion, casts, coercion};
+pub(crate) use input::char_text;
 pub use input::{constant, parse, parse_bool, read, receive};
 pub use key::key;
 pub(crate) use key::sortable_rows;

@@ -4,8 +4,9 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, SortExpr};
 use itertools::Itertools;
 
+use super::coerce::converts;
 use super::overload::{self, Candidate};
-use super::{container, fold, lacking};
+use super::{fold, lacking};
 use crate::bind::binder::Binder;
 use crate::bind::plan::{self, contains};
 use crate::bind::scope::Clause;
@@ -13,6 +14,7 @@ use crate::bind::subquery::Deferred;
 use crate::registry::{Body, Call, Param, Signature};
 use crate::syntax::ast;
 use crate::types::{NO_TYPMOD, ObjectKind, Type};
+use crate::values::Coercion;
 use crate::{Error, Result, Typed};
 
 impl<'a> Binder<'a> {
@@ -48,8 +50,8 @@ impl<'a> Binder<'a> {
         let (mut args, order) = self.in_clause(inner, |binder| {
             // The sum of a CASE is the common use of mixed scales, and must be quick.
             let args = match name {
-                "sum" | "avg" => binder.widening_scales(|binder| binder.arguments(call))?,
-                _ => binder.arguments(call)?,
+                "sum" | "avg" => binder.widening_scales(|binder| binder.exprs(&call.args))?,
+                _ => binder.exprs(&call.args)?,
             };
             let order: Vec<_> =
                 call.order_by.iter().map(|item| binder.expr(&item.expr)).try_collect()?;
@@ -69,24 +71,45 @@ impl<'a> Binder<'a> {
         if let Some(value) = self.type_function(name, &args, overloads)? {
             return Ok(value);
         }
+        if call.variadic && overloads.iter().any(|it| it.variadic) {
+            return self.variadic_call(call, args);
+        }
+        // Under DISTINCT, any other sort key has no one value for each distinct row.
+        let sorts_by_arguments =
+            order.iter().all(|key| args.iter().any(|arg| arg.expr == key.expr));
         let (signature, mut args) = self.resolve(name, args, &call.arg_names)?;
         let filter = call.filter.as_ref();
         let filter = filter.map(|it| self.clause_condition(it, Clause { name: "FILTER", ..inner }));
         let filter = filter.transpose()?;
-        let inputs = args.iter().chain(&order).map(|it| &it.expr).chain(&filter).collect_vec();
+        // What precedes WITHIN GROUP is evaluated once for each group, not for each row.
+        let (direct, aggregated) =
+            args.split_at(if call.within_group { call.args.len() } else { 0 });
+        let inputs =
+            aggregated.iter().chain(&order).map(|it| &it.expr).chain(&filter).collect_vec();
         let owner = aggregates.then(|| self.aggregating_scope(&inputs)).flatten();
+        if owner.is_some() && direct.iter().any(|arg| arg.expr.any_column_refs()) {
+            bail!(
+                GroupingError,
+                "outer-level aggregate cannot contain a lower-level variable in its direct arguments"
+            );
+        }
         let place = owner.map_or(outer, |level| self.outer_scopes[level].clause);
         check_form(call, signature, place)?;
+        if call.distinct && !sorts_by_arguments {
+            bail!(
+                InvalidColumnReference,
+                "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list"
+            );
+        }
         self.scope.aggregated |= aggregates && owner.is_none();
         let order_by = match owner {
             Some(_) if order.is_empty() => Vec::new(),
-            _ => self.aggregate_order(call, order, &args)?,
+            _ => self.aggregate_order(call, order)?,
         };
         let hidden = if call.over.is_some() { hide_aggregates(&mut args) } else { Vec::new() };
-        let mut result = self.build(
-            signature,
-            Call { args, context: self.context, distinct: call.distinct, order_by },
-        )?;
+        let (distinct, windowed) = (call.distinct, call.over.is_some());
+        let mut result = self
+            .build(signature, Call { args, context: self.context, distinct, order_by, windowed })?;
         match (&call.over, filter) {
             (Some(over), filter) => {
                 let mut result =
@@ -111,19 +134,33 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn arguments(&mut self, call: &ast::Call) -> Result<Vec<Typed>> {
-        let (true, Some((list, fixed))) = (call.variadic, call.args.split_last()) else {
-            return self.exprs(&call.args);
+    /// A call whose last argument is `VARIADIC array`.
+    fn variadic_call(&mut self, call: &ast::Call, mut args: Vec<Typed>) -> Result<Typed> {
+        let undefined = overload::undefined(&call.name, &types_of(&args));
+        let Some(mut list) = args.pop() else { return Err(undefined) };
+        args.push(Typed::null(Type::Unknown)?);
+        let resolved = self.resolve(&call.name, args, &call.arg_names).ok();
+        let Some((signature, mut args)) =
+            resolved.filter(|(it, args)| it.variadic && it.params.len() == args.len())
+        else {
+            return Err(undefined);
         };
-        let spread = match &list.kind {
-            ast::ExprKind::Array(items) => self.exprs(items)?,
-            _ => container::elements(&self.expr(list)?)?
-                .ok_or_else(|| Error::unsupported("VARIADIC with an array that is not constant"))?,
-        };
-        Ok(self.exprs(fixed)?.into_iter().chain(spread).collect())
+        check_form(call, signature, self.scope.clause)?;
+        if let Some(Param::Is(element)) = signature.params.last() {
+            let ty = element.clone().array();
+            if !converts(&list.ty, &ty, Coercion::Implicit) {
+                return Err(undefined);
+            }
+            list = self.coerce(list, &ty)?;
+        }
+        if list.ty.element().is_none() {
+            bail!(DatatypeMismatch, "VARIADIC argument must be an array");
+        }
+        args.pop();
+        signature.spread(args, list, self.context)
     }
 
-    /// `pg_typeof(x)`, and casts that are spelt as calls, such as `date(x)`.
+    /// Calls that depend on the type that an argument was written with, and casts that are spelt as calls, such as `date(x)`.
     fn type_function(
         &mut self,
         name: &str,
@@ -138,7 +175,12 @@ impl<'a> Binder<'a> {
             let arm = (arg.expr.clone().is_null(), constant.clone());
             return Ok(Some(super::choose(vec![arm], constant)));
         }
+        if let ("pg_column_size", Type::Unknown, Some(text)) = (name, &arg.ty, arg.as_str()) {
+            // PostgreSQL holds an untyped literal as a C string.
+            return Ok(Some(Typed::constant((text.len() as i32 + 1).into(), Type::Int4)));
+        }
         match Type::from_name(name) {
+            Some(_) if matches!(arg.ty, Type::Record(_)) => Ok(None),
             Some(ty) if matches!(overload::choose(overloads, &types_of(args), &[]), Ok(None)) => {
                 self.cast_value(arg.clone(), &ty, NO_TYPMOD, 0)
                     .map(Some)
@@ -206,23 +248,10 @@ impl<'a> Binder<'a> {
         stored.collect()
     }
 
-    fn aggregate_order(
-        &mut self,
-        call: &ast::Call,
-        order: Vec<Typed>,
-        args: &[Typed],
-    ) -> Result<Vec<SortExpr>> {
+    fn aggregate_order(&mut self, call: &ast::Call, order: Vec<Typed>) -> Result<Vec<SortExpr>> {
         if order.is_empty() && call.name.ends_with("_agg") && !call.distinct && call.over.is_none()
         {
             return Ok(self.scope.input_order.clone());
-        }
-        let is_argument =
-            |key: &Typed| args.iter().any(|arg| contains(&arg.expr, |it| *it == key.expr));
-        if call.distinct && !order.iter().all(is_argument) {
-            bail!(
-                InvalidColumnReference,
-                "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list"
-            );
         }
         let keys = order.into_iter().zip(&call.order_by);
         keys.map(|(key, item)| Ok(self.key(key)?.sort(!item.descending, item.nulls_first)))

@@ -138,6 +138,8 @@ impl Binder<'_> {
     fn merge(&self, one: &Type, other: &Type, construct: &str) -> Result<Type> {
         Ok(match (one, other) {
             _ if one == other => one.clone(),
+            // A row's field that was written as NULL.
+            (Type::Unknown, known) | (known, Type::Unknown) => known.clone(),
             (Type::Array(one), Type::Array(other)) => self.merge(one, other, construct)?.array(),
             // Only NULL and the empty array convert to more dimensions.
             (deeper @ Type::Array(_), _) | (_, deeper @ Type::Array(_)) => deeper.clone(),
@@ -182,12 +184,9 @@ impl Binder<'_> {
             }
             _ => self.expr(operand)?,
         };
-        if let Some(fields) = name.interval_fields.filter(|_| ty == Type::Interval) {
-            if parameter_number(&value.expr).is_some() || value.ty != Type::Unknown {
-                value = self.coerce(value, &ty)?;
-            }
-            value =
-                qualified_interval(value, fields, self.context).map_err(|e| e.at(operand.at))?;
+        let is_literal = value.ty == Type::Unknown && parameter_number(&value.expr).is_none();
+        if let Some(fields) = name.interval_fields.filter(|_| ty == Type::Interval && is_literal) {
+            value = qualified_interval(value, fields, self.context);
         }
         self.cast_value(value, &ty, typmod, operand.at)
     }

@@ -3,12 +3,14 @@
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 
+use super::coerce::converts;
 use super::{choose, column_name};
 use crate::bind::binder::Binder;
 use crate::bind::scope::Field;
 use crate::functions::array;
 use crate::syntax::ast::{self, ExprKind, Subscript};
 use crate::types::{Fields, NO_TYPMOD, Nested, Type};
+use crate::values::Coercion;
 use crate::{Error, Result, Typed};
 
 /// The elements of a constant array of one dimension that is not NULL.
@@ -77,20 +79,32 @@ impl Binder<'_> {
         if let (Type::Jsonb, Some(keys)) = (&value.ty, &indexes) {
             for key in keys {
                 let key = self.expr(key)?;
+                let takes = |ty| converts(&key.ty, ty, Coercion::Implicit);
+                if !takes(&Type::Text) && !takes(&Type::Int4) {
+                    bail!(DatatypeMismatch, "subscript type {} is not supported", key.ty);
+                }
                 let key = self.cast_value(key, &Type::Text, NO_TYPMOD, container.at)?;
                 value =
                     self.invoke("#>", vec![value, array::construct(vec![key], &Type::Text)?])?;
             }
             return Ok(value);
         }
-        if value.ty.element().is_none() {
+        if value.ty.element().is_none() && value.ty != Type::Name {
             let ty = &value.ty;
             bail!(
                 DatatypeMismatch,
                 "cannot subscript type {ty} because it does not support subscripting"
             );
         }
+        let context = self.context;
         let mut index = |expr| self.expr_of(expr, &Type::Int4, "array subscript");
+        if value.ty == Type::Name {
+            return match indexes.as_deref() {
+                Some(&[only]) => Ok(array::byte_of_name(value, index(only)?, context)),
+                Some(_) => Typed::null(Type::Char),
+                None => Err(Error::unsupported("a slice of a name")),
+            };
+        }
         if let Some(indexes) = indexes {
             return array::subscript(value, indexes.into_iter().map(index).try_collect()?);
         }
@@ -110,7 +124,14 @@ impl Binder<'_> {
     }
 
     pub(in crate::bind) fn record(&mut self, fields: Vec<Field>) -> Result<Typed> {
-        let fields = fields.into_iter().map(|field| Ok((field.name, self.plain(field.value)?)));
+        let fields = fields.into_iter().map(|Field { name, value, .. }| {
+            // A NULL stays untyped, so that its row goes with any other.
+            let is_null = value.as_constant().is_some_and(ScalarValue::is_null);
+            Ok((
+                name,
+                if is_null && value.ty == Type::Unknown { value } else { self.plain(value)? },
+            ))
+        });
         array::row(fields.collect::<Result<_>>()?)
     }
 

@@ -30,6 +30,9 @@ impl Binder<'_> {
             Expr::OuterReferenceColumn(_, it) if scope.owns(it) => Ok(Some(it.clone().into())),
             _ => Ok(None),
         })?;
+        if call.column_refs().into_iter().any(|it| scope.has_lifted(it)) {
+            bail!(GroupingError, "aggregate function calls cannot be nested");
+        }
         scope.aggregated = true;
         scope.lifted.push((column.clone(), call));
         Ok(Typed { expr: as_outer(column, value.ty.storage()), ..value })

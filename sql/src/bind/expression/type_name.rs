@@ -1,5 +1,6 @@
 //! Resolves the names of types.
 
+use crate::datetime::IntervalField;
 use crate::syntax::ast::TypeName;
 use crate::types::{NO_TYPMOD, Oid, Type, lacking};
 use crate::{Error, Result, values};
@@ -12,6 +13,7 @@ impl TypeName {
             [] => NO_TYPMOD,
             modifiers => values::typmod(&ty, modifiers).map_err(|error| error.at(self.at))?,
         };
+        let typmod = self.interval_fields.map_or(typmod, |it| IntervalField::typmod(it, typmod));
         Ok((if self.array && !matches!(ty, Type::Array(_)) { ty.array() } else { ty }, typmod))
     }
 

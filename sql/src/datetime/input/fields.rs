@@ -40,6 +40,8 @@ struct Fields {
     /// Hours, minutes and microseconds.
     clock: Option<(i64, i64, i64)>,
     zone: Option<Zone>,
+    /// `DST`, and whether it came after the zone. Only then does it add an hour.
+    daylight: Option<bool>,
     afternoon: Option<bool>,
     before_christ: Option<bool>,
     weekday: Option<()>,
@@ -68,7 +70,11 @@ pub(super) fn read(text: &str, wanted: Wanted, context: &Context) -> Result<Read
         _ => {}
     }
     // A time may be preceded by a date, which picks the offset of a named zone.
-    let dated = matches!(tokens[..], [_, Token::Clock(_), ..] | [_, .., Token::Joined(_)]);
+    let dated = match tokens[..] {
+        [Token::Joined(_), Token::Clock(_), ..] | [Token::Joined(_), .., Token::Joined(_)] => true,
+        [Token::Number(text), .., Token::Joined(_)] => text.contains('.'),
+        _ => false,
+    };
     let mut fields = Fields { order: context.style.date.order, ..Fields::default() };
     for (index, token) in tokens.into_iter().enumerate() {
         let date_may_follow = wanted == Wanted::Date || (index == 0 && dated);
@@ -86,7 +92,7 @@ pub(super) fn read(text: &str, wanted: Wanted, context: &Context) -> Result<Read
             (None, Token::Signed(sign, text)) => {
                 set(&mut fields.zone, Zone::unnamed(tokens::signed_offset(sign, text)?))?;
             }
-            (None, Token::Word(word)) => fields.word(word, context)?,
+            (None, Token::Word(word)) => fields.word(word, wanted, context)?,
             _ => return Err(Fault::Syntax),
         }
     }
@@ -126,7 +132,7 @@ impl Fields {
         set(&mut self.clock, (time / HOUR, time % HOUR / MINUTE, time % MINUTE))
     }
 
-    fn word(&mut self, word: &str, context: &Context) -> Result {
+    fn word(&mut self, word: &str, wanted: Wanted, context: &Context) -> Result {
         let now = || split(context.zone.local(context.started().transaction));
         match word {
             "at" | "on" => {}
@@ -134,6 +140,7 @@ impl Fields {
             "j" | "jd" | "julian" => self.prefix = Some(Prefix::Julian),
             "am" | "pm" => set(&mut self.afternoon, word == "pm")?,
             "ad" | "bc" => set(&mut self.before_christ, word == "bc")?,
+            "dst" => set(&mut self.daylight, self.zone.is_some())?,
             "yesterday" => self.set_days(now().0 - 1)?,
             "today" => self.set_days(now().0)?,
             "tomorrow" => self.set_days(now().0 + 1)?,
@@ -149,8 +156,8 @@ impl Fields {
                 self.set_time(0)?;
                 set(&mut self.zone, Zone::UTC)?;
             }
-            _ if tokens::is_weekday(word) => set(&mut self.weekday, ())?,
-            _ => match tokens::month(word) {
+            _ if wanted == Wanted::Date && tokens::is_weekday(word) => set(&mut self.weekday, ())?,
+            _ => match tokens::month(word).filter(|_| wanted == Wanted::Date) {
                 Some(month) => self.month_name(month)?,
                 None => set(&mut self.zone, Zone::lookup(word).map_err(|_| Fault::Syntax)?)?,
             },
@@ -319,6 +326,11 @@ impl Fields {
             }
             _ => return Err(Fault::Syntax),
         };
-        Ok(Reading::Finite { days, time, zone: self.zone })
+        let Some(follows_zone) = self.daylight else {
+            return Ok(Reading::Finite { days, time, zone: self.zone });
+        };
+        let standard = self.zone.as_ref().and_then(Zone::standard_offset).ok_or(Fault::Syntax)?;
+        let zone = Zone::unnamed(standard + if follows_zone { 3600 } else { 0 });
+        Ok(Reading::Finite { days, time, zone: Some(zone) })
     }
 }

@@ -32,11 +32,10 @@ pub(crate) fn interval(
         Fault::FieldRange => Fault::IntervalRange.report(text, &Type::Interval),
         other => other.report(text, &Type::Interval),
     })?;
-    Span::checked(
-        i128::from(sum.years) * 12 + i128::from(sum.months),
-        sum.days.into(),
-        sum.micros.into(),
-    )
+    // The extremes of all three parts together read as an infinity.
+    let months = i64::from(sum.years) * 12 + i64::from(sum.months);
+    let months = months.try_into().map_err(|_| Span::out_of_range())?;
+    Ok(Span { months, days: sum.days, micros: sum.micros })
 }
 
 #[derive(Default)]
@@ -144,7 +143,8 @@ fn quantities(
             let minutes_first = fields == (IntervalField::Minute, IntervalField::Second);
             let (hours, minutes, micros) = tokens::clock(text, minutes_first)?;
             let time = i128::from(hours) * i128::from(HOUR) + i128::from(minutes * MINUTE + micros);
-            increase(&mut sum.micros, i128::from(sign) * time)?;
+            // As in PostgreSQL, this replaces the time that a fraction of a day to its right gave.
+            sum.micros = (i128::from(sign) * time).try_into().map_err(|_| Fault::FieldRange)?;
             (Unit::Microsecond, Unit::Hour)
         } else {
             let (whole, fraction) = quantity(sign, text, &mut unit)?;

@@ -97,8 +97,8 @@ fn numeric<'a>(rest: &mut Cursor<'_>) -> fn(&'a str) -> Token<'a> {
 fn is_keyword(word: &str) -> bool {
     #[rustfmt::skip]
     const WORDS: &[&str] = &[
-        "ad", "allballs", "am", "at", "bc", "d", "epoch", "h", "j", "jd", "julian", "m", "mm",
-        "now", "on", "pm", "s", "t", "today", "tomorrow", "y", "yesterday",
+        "ad", "allballs", "am", "at", "bc", "d", "dst", "epoch", "h", "j", "jd", "julian", "m",
+        "mm", "now", "on", "pm", "s", "t", "today", "tomorrow", "y", "yesterday",
     ];
     WORDS.contains(&word) || month(word).is_some() || is_weekday(word)
 }

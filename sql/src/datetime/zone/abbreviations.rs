@@ -1,9 +1,10 @@
 //! The time zone abbreviations that PostgreSQL accepts by default.
 
-use jiff::tz::TimeZoneDatabase;
+use jiff::Timestamp;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 
 use super::{Observance, Rules, Zone};
-use Meaning::{Daylight, Region, Standard, StandardIn};
+use Meaning::{Daylight, NamedIn, Region, Standard};
 
 #[derive(Clone, Copy)]
 enum Meaning {
@@ -12,15 +13,21 @@ enum Meaning {
     Daylight(i32),
     /// An abbreviation whose offset has changed over the years.
     Region(&'static str),
-    StandardIn(&'static str),
+    /// Likewise, where the region's rules say when the abbreviation was in use.
+    NamedIn(&'static str),
 }
 
 impl Zone {
     /// The zone that an abbreviation stands for, in either case.
     pub(crate) fn abbreviated(text: &str) -> Option<Self> {
-        let upper = || text.bytes().map(|byte| byte.to_ascii_uppercase());
-        let index = ABBREVIATIONS.binary_search_by(|(name, _)| name.bytes().cmp(upper())).ok()?;
-        Self::meant_by(ABBREVIATIONS[index])
+        Self::meant_by(entry(text)?)
+    }
+
+    /// The offset that `DST` may follow: one in digits, or an abbreviation of standard time.
+    pub(in crate::datetime) fn standard_offset(&self) -> Option<i32> {
+        let is_standard =
+            self.name.is_empty() || matches!(entry(&self.name), Some((_, Standard(_))));
+        self.fixed_offset().filter(|_| is_standard)
     }
 
     /// Every abbreviation's meaning at an instant, for `pg_timezone_abbrevs`.
@@ -37,10 +44,27 @@ impl Zone {
         let rules = match meaning {
             Standard(minutes) | Daylight(minutes) => Rules::Fixed(minutes * 60, name.into()),
             Region(region) => Self::region(region)?.rules,
-            StandardIn(region) => Rules::Standard(TimeZoneDatabase::bundled().get(region).ok()?),
+            NamedIn(region) => Rules::Abbreviated(TimeZoneDatabase::bundled().get(region).ok()?),
         };
         Some(Self { name: name.into(), rules })
     }
+}
+
+fn entry(text: &str) -> Option<(&'static str, Meaning)> {
+    let upper = || text.bytes().map(|byte| byte.to_ascii_uppercase());
+    let index = ABBREVIATIONS.binary_search_by(|(name, _)| name.bytes().cmp(upper())).ok()?;
+    Some(ABBREVIATIONS[index])
+}
+
+/// The offset that a region last called by a name or, before its first use, first did.
+pub(super) fn offset_named(name: &str, region: &TimeZone, instant: Timestamp) -> i32 {
+    let current = region.to_offset_info(instant);
+    if current.abbreviation() == name {
+        return current.offset().seconds();
+    }
+    let mut changes = region.preceding(instant).chain(region.following(instant));
+    let nearest = changes.find(|change| change.abbreviation() == name);
+    nearest.map_or(current.offset(), |change| change.offset()).seconds()
 }
 
 /// In byte order.
@@ -88,7 +112,7 @@ static ABBREVIATIONS: &[(&str, Meaning)] = &[
     ("MEST", Daylight(120)), ("MESZ", Daylight(120)), ("MET", Standard(60)),
     ("METDST", Daylight(120)), ("MEZ", Standard(60)), ("MHT", Standard(720)),
     ("MMT", Standard(390)), ("MPT", Standard(600)), ("MSD", Daylight(240)),
-    ("MSK", StandardIn("Europe/Moscow")), ("MST", Standard(-420)), ("MUST", Daylight(300)),
+    ("MSK", NamedIn("Europe/Moscow")), ("MST", Standard(-420)), ("MUST", Daylight(300)),
     ("MUT", Standard(240)), ("MVT", Standard(300)), ("MYT", Standard(480)), ("NDT", Daylight(-150)),
     ("NFT", Standard(-210)), ("NOVST", Region("Asia/Novosibirsk")),
     ("NOVT", Region("Asia/Novosibirsk")), ("NPT", Standard(345)), ("NST", Standard(-210)),

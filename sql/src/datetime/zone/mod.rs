@@ -28,8 +28,8 @@ enum Rules {
     /// Seconds east of UTC, and the abbreviation.
     Fixed(i32, Cow<'static, str>),
     Region(TimeZone),
-    /// A region's time without its daylight saving.
-    Standard(TimeZone),
+    /// What the zone's name, an abbreviation, has meant in a region.
+    Abbreviated(TimeZone),
     Posix(Arc<Posix>),
 }
 
@@ -75,6 +75,18 @@ impl Zone {
         Self::abbreviated(text)
             .or_else(|| Self::named(text))
             .ok_or_else(|| error!(InvalidParameterValue, "time zone \"{text}\" not recognized"))
+    }
+
+    /// The zone whose calendar a function follows: an abbreviation stands for its whole region.
+    pub(crate) fn for_calendar(text: &str) -> Result<Self> {
+        let zone = Self::lookup(text)?;
+        Ok(zone.whole_region().unwrap_or(zone))
+    }
+
+    fn whole_region(&self) -> Option<Self> {
+        let Rules::Abbreviated(region) = &self.rules else { return None };
+        let name = region.iana_name()?.to_owned();
+        Some(Self { name: name.into(), rules: Rules::Region(region.clone()) })
     }
 
     /// A name from the IANA database, or a POSIX rule.
@@ -139,9 +151,8 @@ impl Zone {
         match &self.rules {
             Rules::Fixed(offset, _) => *offset,
             Rules::Region(region) => region.to_offset(equivalent(instant)).seconds(),
-            Rules::Standard(region) => {
-                let clock = region.to_offset_info(equivalent(instant));
-                clock.offset().seconds() - if clock.dst().is_dst() { 3600 } else { 0 }
+            Rules::Abbreviated(region) => {
+                abbreviations::offset_named(&self.name, region, equivalent(instant))
             }
             Rules::Posix(rule) => rule.at(instant).offset,
         }
@@ -151,7 +162,7 @@ impl Zone {
     pub fn observance(&self, instant: i64) -> Observance {
         let (abbreviation, is_daylight) = match &self.rules {
             Rules::Fixed(_, abbreviation) => (abbreviation.to_string(), false),
-            Rules::Standard(_) => (self.to_string(), false),
+            Rules::Abbreviated(_) => (self.to_string(), false),
             Rules::Region(region) => {
                 let clock = region.to_offset_info(equivalent(instant));
                 (clock.abbreviation().to_owned(), clock.dst().is_dst())
@@ -166,6 +177,10 @@ impl Zone {
     pub(crate) fn offset_of_local(&self, local: i64) -> i32 {
         if let Some(offset) = self.fixed_offset() {
             return offset;
+        }
+        if let Some(region) = self.whole_region() {
+            let offset = i64::from(region.offset_of_local(local));
+            return self.offset_at(local.saturating_sub(offset * SECOND));
         }
         let before = self.offset_at(local.saturating_sub(DAY));
         let after = self.offset_at(local.saturating_add(DAY));

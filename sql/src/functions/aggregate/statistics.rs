@@ -90,19 +90,26 @@ fn exact_spread(name: &'static str, spread: Spread, call: &Call<'_>) -> Result<T
     let square = narrow
         .map(|digits| stored_as(value.clone(), &Type::Numeric(Some(digits))))
         .and_then(|value| fixed::multiply("*", &[value.clone(), value]))
-        .unwrap_or_else(|| numeric::by_row("square", vec![value.clone()], |v| v[0].mul(&v[0])));
+        .unwrap_or_else(|| numeric::by_row("square", vec![value.clone()], unchecked_square));
     let squares = std::iter::once(square).chain(call.distinct.then(|| value.clone())).collect();
     let args = [
         count(value, call.distinct)?,
-        stored_as(sum::sum(call.args.clone(), call)?, &Type::NUMERIC),
-        stored_as(sum::sum(squares, call)?, &Type::NUMERIC),
+        stored_as(sum::unchecked_sum(call.args.clone(), call)?, &Type::NUMERIC),
+        stored_as(sum::unchecked_sum(squares, call)?, &Type::NUMERIC),
     ];
     let kernel = Kernel::by_row::<(Int8, Numeric, Numeric), Nullable<Numeric>>(
         name,
         call.context,
-        move |_, (count, sum, squares)| Ok(spread.of_sums(count, &sum, &squares)),
+        move |_, (count, sum, squares)| {
+            spread.of_sums(count, &sum, &squares).map(Numeric::within_range).transpose()
+        },
     );
     Ok(kernel.call(args))
+}
+
+/// A square may have twice the digits that `numeric` allows, though the variance is small.
+fn unchecked_square(values: &[Numeric]) -> Result<Numeric> {
+    Ok(values[0].finite().map_or(Numeric::NaN, |value| Numeric::Finite(value * value)))
 }
 
 impl Spread {

@@ -15,7 +15,7 @@ use crate::datetime::Span;
 use crate::functions::math::{fixed, float, numeric};
 use crate::number::float::Float;
 use crate::number::units::POWERS_OF_TEN;
-use crate::number::{Numeric, numerics, out_of_range, stored_as, too_many_digits};
+use crate::number::{Numeric, numerics, out_of_range, stored_as, too_many_digits, unbounded};
 use crate::registry::native::{Float8, Int8, Native};
 use crate::registry::{Body, Call, Kernel, Registry};
 use crate::types::{Digits, Type};
@@ -38,7 +38,7 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 /// Sums the first argument. Any others only say which rows are distinct.
-pub(super) fn sum(args: Vec<Typed>, call: &Call<'_>) -> Result<Typed> {
+pub(super) fn sum(mut args: Vec<Typed>, call: &Call<'_>) -> Result<Typed> {
     fn reduce(operation: impl Operation, ty: Type) -> Aggregate {
         Aggregate::new("sum", ty.clone(), Reduce(operation, ty.storage()))
     }
@@ -53,9 +53,25 @@ pub(super) fn sum(args: Vec<Typed>, call: &Call<'_>) -> Result<Typed> {
         Type::Float4 => reduce(FloatSum::<f32>(PhantomData), Type::Float4),
         Type::Float8 => reduce(FloatSum::<f64>(PhantomData), Type::Float8),
         Type::Interval => reduce(IntervalSum, Type::Interval),
-        _ => Aggregate::new("sum", Type::NUMERIC, FreeSum),
+        _ => {
+            args[0] = unpacked(&args[0], call);
+            Aggregate::new("sum", Type::NUMERIC, FreeSum { checked: true })
+        }
     };
     function.of_call(args, call)
+}
+
+/// As [`sum`], on the way to a result: the total may have more digits than `numeric` allows.
+pub(super) fn unchecked_sum(args: Vec<Typed>, call: &Call<'_>) -> Result<Typed> {
+    if args[0].ty != Type::NUMERIC {
+        return sum(args, call);
+    }
+    Aggregate::new("unchecked_sum", Type::NUMERIC, FreeSum { checked: false }).of_call(args, call)
+}
+
+/// Spares an [`unbounded`] number the way through the free form.
+fn unpacked(value: &Typed, call: &Call<'_>) -> Typed {
+    unbounded::units_of(&value.expr).filter(|_| !call.windowed).unwrap_or_else(|| value.clone())
 }
 
 fn avg(call: &Call<'_>) -> Result<Typed> {
@@ -65,7 +81,7 @@ fn avg(call: &Call<'_>) -> Result<Typed> {
     } else {
         value.clone()
     };
-    let args = vec![sum(vec![term], call)?, count(value, call.distinct)?];
+    let args = vec![sum(vec![term], call)?, count(&unpacked(value, call), call.distinct)?];
     Ok(match args[0].ty {
         Type::Float8 => {
             Kernel::by_row::<(Float8, Int8), Float8>("/", call.context, |_, (sum, count)| {
@@ -153,7 +169,10 @@ impl Operation for IntervalSum {
 }
 
 #[derive(Clone)]
-struct FreeSum;
+struct FreeSum {
+    /// Whether the total must be within the range of `numeric`.
+    checked: bool,
+}
 
 impl Fold for FreeSum {
     type State = Option<Numeric>;
@@ -165,13 +184,17 @@ impl Fold for FreeSum {
 
     fn merge(&self, state: &mut Self::State, later: &Self::State) -> Result<()> {
         if let Some(later) = later {
-            *state = Some(state.as_ref().unwrap_or(&Numeric::ZERO).add(later)?);
+            *state = Some(state.as_ref().unwrap_or(&Numeric::ZERO).add_unchecked(later));
         }
         Ok(())
     }
 
     fn finish(&self, states: Vec<Self::State>) -> Result<ArrayRef> {
-        self.save(states)
+        if !self.checked {
+            return self.save(states);
+        }
+        let totals = states.into_iter().map(|total| total.map(Numeric::within_range).transpose());
+        self.save(totals.collect::<Result<_>>()?)
     }
 
     fn state_type(&self) -> DataType {

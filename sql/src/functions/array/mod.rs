@@ -15,7 +15,8 @@ use arrow::array::Array;
 pub(crate) use aggregate::gather;
 pub(crate) use construct::{construct, row};
 pub(crate) use quantify::quantify;
-pub(crate) use subscript::{field, slice, subscript};
+pub(crate) use shape::flattened;
+pub(crate) use subscript::{byte_of_name, field, slice, subscript};
 
 use crate::registry::Registry;
 

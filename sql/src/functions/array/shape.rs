@@ -105,7 +105,7 @@ fn of_shape<R: Native>(
 }
 
 /// A one-dimensional array of the same elements.
-pub(super) fn flattened(array: Typed) -> Typed {
+pub(crate) fn flattened(array: Typed) -> Typed {
     let (depth, ty) = (nested::depth(&array.ty), nested::scalar_of(&array.ty).clone().array());
     if depth == 1 {
         return Typed::new(array.expr, ty);

@@ -2,6 +2,7 @@
 
 use std::iter::once;
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use arrow::datatypes::Int32Type;
@@ -10,9 +11,10 @@ use datafusion::logical_expr::lit;
 
 use super::at;
 use crate::registry::Kernel;
+use crate::registry::native::{Char, Int4, Name, Nullable};
 use crate::types::{Nested, Type};
-use crate::values::nested;
-use crate::{Error, Result, Typed};
+use crate::values::{char_text, nested};
+use crate::{Context, Error, Result, Typed};
 
 /// The subscript of the first element.
 pub(super) fn lower_bound(ty: &Type) -> i32 {
@@ -44,6 +46,17 @@ pub(crate) fn subscript(array: Typed, indexes: Vec<Typed>) -> Result<Typed> {
         nested::pick(level, positions)
     });
     Ok(Typed { typmod, ..kernel.with_short_constants().call(once(array).chain(indexes)) })
+}
+
+/// `name[index]`. A `name` is 64 bytes, counted from 0 and padded with zeros.
+pub(crate) fn byte_of_name(name: Typed, index: Typed, context: &Arc<Context>) -> Typed {
+    let kernel =
+        Kernel::by_row::<(Name, Int4), Nullable<Char>>("subscript", context, |_, (name, index)| {
+            let byte = |index: usize| name.as_bytes().get(index).copied().unwrap_or(0);
+            let index = usize::try_from(index).ok().filter(|index| *index < name.len().max(64));
+            Ok(index.map(|index| char_text(byte(index)).into()))
+        });
+    kernel.call([name, index])
 }
 
 /// `array[lower:upper]`, with a pair of optional `integer` bounds for each leading dimension.
@@ -109,7 +122,8 @@ pub(crate) fn field(record: Typed, index: usize) -> Result<Typed> {
     match &record.ty {
         Type::Record(fields) => {
             let (_, ty) = fields.get(index).ok_or_else(missing)?;
-            let kernel = Kernel::new(format!("field_{index}"), ty.clone(), move |args, _| {
+            let ty = if *ty == Type::Unknown { Type::Text } else { ty.clone() };
+            let kernel = Kernel::new(format!("field_{index}"), ty, move |args, _| {
                 nested::field(args[0].as_struct(), index)
             });
             Ok(kernel.call([record]))

@@ -6,6 +6,7 @@ use crate::datetime::calendar::{
     is_finite_date, time_of_day,
 };
 use crate::datetime::{Span, Zone, input};
+use crate::number::float::in_range;
 use crate::registry::Registry;
 use crate::registry::native::{Bool, Date, Float8, Int4, Text, Time, Timestamp, Timestamptz};
 
@@ -46,11 +47,12 @@ pub(super) fn register(registry: &mut Registry) {
                 if !seconds.is_finite() {
                     return Err(Span::out_of_range());
                 }
+                let micros = in_range(seconds * 1e6, false, true)?;
                 let clock = i128::from(i64::from(hours) * HOUR + i64::from(minutes) * MINUTE);
                 Span::checked(
                     i128::from(years) * 12 + i128::from(months),
                     i128::from(weeks) * 7 + i128::from(days),
-                    clock.saturating_add((seconds * 1e6).round_ties_even() as i128),
+                    clock.saturating_add(micros.round_ties_even() as i128),
                 )
             },
         )

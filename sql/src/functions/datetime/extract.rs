@@ -13,7 +13,7 @@ use crate::datetime::calendar::{
 };
 use crate::datetime::monotonic::{Order, Whole, apply};
 use crate::datetime::{Span, Timetz, Unit, Zone, convert};
-use crate::number::Numeric;
+use crate::number::{Numeric, unbounded};
 use crate::registry::native::{Date, Float8, Native, Text, Time, Timestamp};
 use crate::registry::{Body, Call, Kernel, Registry};
 use crate::types::Type;
@@ -51,6 +51,7 @@ impl Field {
             "isoyear" => Self::IsoYear,
             "julian" | "j" | "jd" => Self::Julian,
             "epoch" => Self::Epoch,
+            "mm" => Self::Unit(Unit::Minute),
             "timezone" => Self::Timezone,
             word if word.starts_with("timezone_h") => Self::TimezoneHour,
             word if word.starts_with("timezone_m") => Self::TimezoneMinute,
@@ -204,32 +205,30 @@ struct Infinity(bool);
 
 type Extracted = Result<i128, Infinity>;
 
-impl From<Infinity> for Error {
-    fn from(_: Infinity) -> Self {
-        Self::unsupported("extracting an infinite number from a column")
-            .with_hint("Use date_part(), or test the value with isfinite().")
+/// In the form that [`unbounded`] describes.
+#[inline]
+fn units(extracted: Extracted) -> i128 {
+    match extracted {
+        Ok(units) => units,
+        Err(Infinity(true)) => unbounded::INFINITY,
+        Err(Infinity(false)) => -unbounded::INFINITY,
     }
 }
 
-/// A known field of a column has a known scale, which is quick to group by but never infinite.
+/// A known field of a column has a known scale, which is quick to compute with.
 fn extract(Call { mut args, context, .. }: Call<'_>) -> Result<Typed> {
-    if let Some(name) = args[0].as_str().filter(|_| args[1].as_constant().is_none()) {
-        let field = Field::of_type(name, &args[1].ty)?;
-        let (precision, scale) = field.digits(&args[1].ty);
-        let returns = Type::decimal(precision, scale);
-        return Ok(known_field::<Decimal128Type>(
-            field,
-            args.remove(1),
-            returns,
-            context,
-            |units| Ok(units?),
-        ));
-    }
-    Ok(any_field::<Numeric>("extract", args, context, |extracted, scale| match extracted {
-        Ok(units) => Numeric::new(units, scale.into()),
-        Err(Infinity(true)) => Numeric::INFINITY,
-        Err(Infinity(false)) => Numeric::NEG_INFINITY,
-    }))
+    let Some(name) = args[0].as_str().filter(|_| args[1].as_constant().is_none()) else {
+        return Ok(any_field::<Numeric>("extract", args, context, |extracted, scale| {
+            unbounded::read(units(extracted), scale.into())
+        }));
+    };
+    let ty = args[1].ty.clone();
+    let field = Field::of_type(name, &ty)?;
+    let (precision, scale) = field.digits(&ty);
+    let returns = Type::decimal(precision, scale);
+    let values = known_field::<Decimal128Type>(field, args.remove(1), returns, context, units);
+    let may_be_infinite = field.is_unbounded(&ty) && !matches!(ty, Type::Time | Type::Timetz);
+    Ok(if may_be_infinite { unbounded::of_units(values) } else { values })
 }
 
 fn date_part(Call { mut args, context, .. }: Call<'_>) -> Result<Typed> {
@@ -243,7 +242,7 @@ fn date_part(Call { mut args, context, .. }: Call<'_>) -> Result<Typed> {
     let field = Field::of_type(name, &args[1].ty)?;
     let (_, scale) = field.digits(&args[1].ty);
     Ok(known_field::<Float64Type>(field, args.remove(1), Type::Float8, context, move |units| {
-        Ok(float(units, scale))
+        float(units, scale)
     }))
 }
 
@@ -262,26 +261,26 @@ fn known_field<O: ArrowPrimitiveType<Native: Whole>>(
     value: Typed,
     returns: Type,
     context: &Context,
-    number: impl Fn(Extracted) -> Result<O::Native> + Copy + Send + Sync + 'static,
+    number: impl Fn(Extracted) -> O::Native + Copy + Send + Sync + 'static,
 ) -> Typed {
     let (ty, zone) = (value.ty.clone(), context.zone.of_type(&value.ty));
     let name = format!("extract[{field:?}]");
     match ty {
         Type::Date if field.is_unbounded(&ty) => {
             apply::<Date32Type, O>(name, value, returns, Order::Rising, move |date| {
-                number(field.of_date(date))
+                Ok(number(field.of_date(date)))
             })
         }
         Type::Timestamp | Type::Timestamptz if field.is_unbounded(&ty) => {
             let fractional = returns == Type::Float8 && field.digits(&ty).1 > 0;
             let order = if fractional { Order::Unknown } else { Order::RisingIn(zone.clone()) };
             apply::<Micros, O>(name, value, returns, order, move |timestamp| {
-                number(field.of_timestamp(timestamp, &zone))
+                Ok(number(field.of_timestamp(timestamp, &zone)))
             })
         }
         _ => {
             let storage = returns.storage();
-            let finite = move |extracted: Extracted| number(Ok(extracted.ok()?)).ok();
+            let finite = move |extracted: Extracted| extracted.is_ok().then(|| number(extracted));
             let kernel = Kernel::new(name, returns, move |arrays, rows| {
                 let values = &arrays[0];
                 let results: PrimitiveArray<O> = match ty {
@@ -291,11 +290,9 @@ fn known_field<O: ArrowPrimitiveType<Native: Whole>>(
                     Type::Timestamp | Type::Timestamptz => values
                         .as_primitive::<Micros>()
                         .unary_opt(|timestamp| finite(field.of_timestamp(timestamp, &zone))),
-                    _ => {
-                        let each =
-                            |row| field.of_row(values, row, &ty, &zone).map(number).transpose();
-                        (0..rows).map(each).collect::<Result<Vec<_>>>()?.into_iter().collect()
-                    }
+                    _ => (0..rows)
+                        .map(|row| field.of_row(values, row, &ty, &zone).map(number))
+                        .collect(),
                 };
                 Ok(Arc::new(results.with_data_type(storage.clone())) as ArrayRef)
             });

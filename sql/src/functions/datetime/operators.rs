@@ -27,8 +27,14 @@ pub(super) fn register(registry: &mut Registry) {
     registry.scalar::<(Date, Time), Timestamp>("+", |_, (date, time)| on_date(date, time));
     registry.scalar::<(Time, Date), Timestamp>("+", |_, (time, date)| on_date(date, time));
     registry.scalar::<(Date, Time), Timestamp>("timestamp", |_, (date, time)| on_date(date, time));
-    registry
-        .scalar::<(Date, Timetz), Timestamptz>("+", |_, (date, time)| on_date(date, time.utc()));
+    registry.scalar::<(Date, Time), Timestamptz>("timestamptz", |context, (date, time)| {
+        context.zone.instant(on_date(date, time)?)
+    });
+    for name in ["+", "timestamptz"] {
+        registry.scalar::<(Date, Timetz), Timestamptz>(name, |_, (date, time)| {
+            on_date(date, time.utc())
+        });
+    }
     registry
         .scalar::<(Timetz, Date), Timestamptz>("+", |_, (time, date)| on_date(date, time.utc()));
 
@@ -71,7 +77,7 @@ pub(super) fn register(registry: &mut Registry) {
         registry.scalar::<(Timestamptz, Span, Text), Timestamptz>(
             name,
             move |_, (instant, span, zone)| {
-                direction.of(span)?.after(instant, &Zone::lookup(zone)?)
+                direction.of(span)?.after(instant, &Zone::for_calendar(zone)?)
             },
         );
     }

@@ -46,7 +46,8 @@ pub(super) fn register(registry: &mut Registry) {
 
 fn unit(name: &str, ty: &Type) -> Result<Unit> {
     match Field::parse(name, ty)? {
-        Field::Unit(unit) => Ok(unit),
+        // Only `extract` knows this spelling of minutes.
+        Field::Unit(unit) if !name.eq_ignore_ascii_case("mm") => Ok(unit),
         Field::Timezone | Field::TimezoneHour | Field::TimezoneMinute => {
             Err(Field::unsupported(name, ty))
         }
@@ -57,7 +58,7 @@ fn unit(name: &str, ty: &Type) -> Result<Unit> {
 fn date_trunc(Call { mut args, context, .. }: Call<'_>) -> Result<Typed> {
     let ty = args[1].ty.clone();
     let zone = match args.get(2) {
-        Some(name) => name.as_str().map(Zone::lookup).transpose()?,
+        Some(name) => name.as_str().map(Zone::for_calendar).transpose()?,
         None => Some(context.zone.of_type(&ty)),
     };
     if let Some((name, zone)) = args[0].as_str().zip(zone) {
@@ -85,7 +86,7 @@ fn date_trunc(Call { mut args, context, .. }: Call<'_>) -> Result<Typed> {
             NAME,
             context,
             |_, (name, instant, zone)| {
-                truncate(instant, unit(name, &Type::Timestamptz)?, &Zone::lookup(zone)?)
+                truncate(instant, unit(name, &Type::Timestamptz)?, &Zone::for_calendar(zone)?)
             },
         ),
     };

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef};
 
 use super::fixed;
-use crate::number::{self, Decimal, Numeric, NumericBuilder, numerics};
+use crate::number::{self, Decimal, Numeric, NumericBuilder, numerics, unbounded};
 use crate::registry::native::{Int4, Int8, Nullable};
 use crate::registry::{Body, Kernel, Registry};
 use crate::types::Type;
@@ -91,7 +91,8 @@ pub(crate) fn by_row(name: &str, args: Vec<Typed>, function: Free) -> Typed {
         }
         Ok(results.finish())
     };
-    Kernel::new(name, NUMERIC, evaluate).with_short_constants().call(args)
+    let kernel = Kernel::new(name, NUMERIC, evaluate).with_short_constants();
+    kernel.with_shortcut(unbounded::units_of).call(args)
 }
 
 fn of_finite(values: &[Numeric], function: fn(&Decimal, &Decimal) -> Decimal) -> Result<Numeric> {

@@ -35,7 +35,8 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add("format", [text()], Type::Text, over_printed("format", format));
     registry
         .add("format", [text(), Param::Any], Type::Text, over_printed("format", format))
-        .variadic();
+        .variadic()
+        .spreads_null = true;
 }
 
 fn concatenate(Call { args, context, .. }: Call<'_>) -> Result<Typed> {

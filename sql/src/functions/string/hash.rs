@@ -1,10 +1,10 @@
-//! Digests, and `hashtext`, by which people draw repeatable samples.
+//! Digests, and `hashtext` and its kin, by which people draw repeatable samples.
 
 use md5::Md5;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use crate::registry::Registry;
-use crate::registry::native::{Bytea, Int4, Text};
+use crate::registry::native::{Bytea, Int2, Int4, Int8, Native, Text, Uuid};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.scalar::<(Text,), Text>("md5", |_, (text,)| Ok(hex::encode(Md5::digest(text)).into()));
@@ -18,26 +18,51 @@ pub(super) fn register(registry: &mut Registry) {
     ] {
         registry.scalar::<(Bytea,), Bytea>(name, move |_, (bytes,)| Ok(digest(bytes).into()));
     }
-    registry
-        .scalar::<(Text,), Int4>("hashtext", |_, (text,)| Ok(hash(text.as_bytes()).cast_signed()));
+    add_hash::<Text>(registry, ["hashtext", "hashtextextended"], |text, seed| {
+        hash(text.as_bytes(), seed)
+    });
+    add_hash::<Uuid>(registry, ["uuid_hash", "uuid_hash_extended"], hash);
+    add_hash::<Int2>(registry, ["hashint2", "hashint2extended"], |n, seed| {
+        hash_integer(n.into(), seed)
+    });
+    add_hash::<Int4>(registry, ["hashint4", "hashint4extended"], |n, seed| {
+        hash_integer(n.into(), seed)
+    });
+    add_hash::<Int8>(registry, ["hashint8", "hashint8extended"], hash_integer);
+}
+
+/// Adds a type's hash of 32 bits, and that of 64 bits which takes a seed.
+fn add_hash<T: Native>(
+    registry: &mut Registry,
+    [plain, extended]: [&'static str; 2],
+    hash: for<'a> fn(T::In<'a>, i64) -> i64,
+) {
+    registry.scalar::<(T,), Int4>(plain, move |_, (value,)| Ok(hash(value, 0) as i32));
+    registry.scalar::<(T, Int8), Int8>(extended, move |_, (value, seed)| Ok(hash(value, seed)));
 }
 
 fn digest<D: Digest>(bytes: &[u8]) -> Vec<u8> {
     D::digest(bytes).to_vec()
 }
 
+/// Equal integers have one hash, whatever their types.
+fn hash_integer(value: i64, seed: i64) -> i64 {
+    let (low, high) = (value as u32, (value >> 32) as u32);
+    hash(&(low ^ if value < 0 { !high } else { high }).to_le_bytes(), seed)
+}
+
 /// Bob Jenkins's lookup3, as PostgreSQL seeds it.
-fn hash(bytes: &[u8]) -> u32 {
+fn hash(bytes: &[u8], seed: i64) -> i64 {
     let mut state = [(0x9e37_79b9_u32 + 3_923_095).wrapping_add(bytes.len() as u32); 3];
+    if seed != 0 {
+        state[0] = state[0].wrapping_add((seed >> 32) as u32);
+        state[1] = state[1].wrapping_add(seed as u32);
+        mix(&mut state);
+    }
     let (blocks, rest) = bytes.as_chunks::<12>();
     for block in blocks {
         absorb(&mut state, block);
-        for (step, turn) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
-            let [changed, next, last] = [step % 3, (step + 1) % 3, (step + 2) % 3];
-            state[changed] =
-                state[changed].wrapping_sub(state[last]) ^ state[last].rotate_left(turn);
-            state[last] = state[last].wrapping_add(state[next]);
-        }
+        mix(&mut state);
     }
     // The lowest byte of the last word stays empty.
     let mut block = [0; 12];
@@ -49,7 +74,15 @@ fn hash(bytes: &[u8]) -> u32 {
         let (changed, other) = ((step + 2) % 3, state[(step + 1) % 3]);
         state[changed] = (state[changed] ^ other).wrapping_sub(other.rotate_left(turn));
     }
-    state[2]
+    i64::from(state[1]) << 32 | i64::from(state[2])
+}
+
+fn mix(state: &mut [u32; 3]) {
+    for (step, turn) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
+        let [changed, next, last] = [step % 3, (step + 1) % 3, (step + 2) % 3];
+        state[changed] = state[changed].wrapping_sub(state[last]) ^ state[last].rotate_left(turn);
+        state[last] = state[last].wrapping_add(state[next]);
+    }
 }
 
 fn absorb(state: &mut [u32; 3], block: &[u8; 12]) {

@@ -26,6 +26,12 @@ impl Parser<'_> {
     /// All that may follow a call's arguments.
     pub(super) fn call_clauses(&mut self, mut call: Call) -> Result<ExprKind> {
         if call.order_by.is_empty() && self.eat("within group") {
+            if call.variadic || call.distinct {
+                let word = if call.variadic { "VARIADIC" } else { "DISTINCT" };
+                return Err(
+                    error!(SyntaxError, "cannot use {word} with WITHIN GROUP").at(self.at())
+                );
+            }
             call.within_group = true;
             self.expect("( order by")?;
             call.order_by = self.list(Self::sort_item)?;
@@ -49,7 +55,13 @@ impl Parser<'_> {
         }
         call.variadic = self.eat("variadic");
         if matches!(self.word(1), "=>" | ":=") {
-            call.arg_names.push(self.label()?);
+            let (at, name) = (self.at(), self.label()?);
+            if call.arg_names.contains(&name) {
+                return Err(
+                    error!(SyntaxError, "argument name \"{name}\" used more than once").at(at)
+                );
+            }
+            call.arg_names.push(name);
             self.next += 1;
         } else if !call.arg_names.is_empty() {
             let error = error!(SyntaxError, "positional argument cannot follow named argument");

@@ -5,8 +5,7 @@ use std::iter::repeat_n;
 use super::syntax::{Field, Item, Pattern, Quantity, ROMAN_MONTHS, Template};
 use crate::Result;
 use crate::datetime::calendar::{
-    Civil, HOUR, JULIAN_1970, MINUTE, SECOND, WEEKDAYS, iso_week, iso_weekday, iso_year_start,
-    signed_year, split, weekday,
+    Civil, HOUR, MINUTE, SECOND, WEEKDAYS, iso_weekday, signed_year, split, weekday,
 };
 use crate::datetime::{Span, Zone};
 
@@ -68,7 +67,7 @@ impl<'a> Moment<'a> {
                 let year = self.shown_year(self.date.year);
                 padded(out, year / 1000, 1);
                 out.push(',');
-                padded(out, year % 1000, 3 - usize::from(year < 0));
+                padded(out, year % 1000, 3 - usize::from(year % 1000 < 0));
                 ordinal(out, year, field);
             }
             Pattern::Meridiem if self.time / HOUR % 24 >= 12 => {
@@ -143,18 +142,18 @@ impl<'a> Moment<'a> {
             Quantity::Century if self.is_interval => date.year / 100,
             Quantity::Century => signed_year((date.year + 99).div_euclid(100)),
             Quantity::Year(digits) => last_digits(date.year, digits),
-            Quantity::IsoYear(digits) => last_digits(iso_week(days).0, digits),
+            Quantity::IsoYear(digits) => last_digits(iso_year_and_day(date).0, digits),
             Quantity::Quarter => (date.month - 1) / 3 + 1,
             Quantity::Month => date.month,
             Quantity::WeekOfYear => (day_of_year() - 1) / 7 + 1,
-            Quantity::IsoWeek => iso_week(days).1,
+            Quantity::IsoWeek => iso_year_and_day(date).1 / 7 + 1,
             Quantity::WeekOfMonth => (date.day - 1) / 7 + 1,
             Quantity::DayOfYear => day_of_year(),
-            Quantity::IsoDayOfYear => days - iso_year_start(iso_week(days).0) + 1,
+            Quantity::IsoDayOfYear => iso_year_and_day(date).1 + 1,
             Quantity::Day => date.day,
             Quantity::Weekday => weekday(days) + 1,
             Quantity::IsoWeekday => iso_weekday(days),
-            Quantity::Julian => days + JULIAN_1970,
+            Quantity::Julian => julian_day(date),
             Quantity::Hour12 if time / HOUR % 12 == 0 => 12,
             Quantity::Hour12 => time / HOUR % 12,
             Quantity::Hour24 => time / HOUR,
@@ -167,15 +166,42 @@ impl<'a> Moment<'a> {
         let width = match quantity {
             Quantity::Fraction(_) => quantity.width() - usize::from(value < 0),
             _ if field.unpadded => 1,
-            Quantity::Day | Quantity::DayOfYear | Quantity::WeekOfYear => {
-                quantity.width() - usize::from(value < 0)
+            Quantity::Day
+            | Quantity::DayOfYear
+            | Quantity::IsoDayOfYear
+            | Quantity::WeekOfYear
+            | Quantity::IsoWeek => quantity.width() - usize::from(value < 0),
+            Quantity::Year(_) | Quantity::IsoYear(_) => {
+                let shown = self.shown_year(date.year);
+                quantity.width() + usize::from(shown < 0) - usize::from(value < 0)
             }
-            Quantity::IsoYear(_) if value < 0 && date.year >= 0 => quantity.width() - 1,
             _ => quantity.width(),
         };
         padded(out, value, width);
         ordinal(out, value, field);
     }
+}
+
+/// An interval's fields need not be a date. Only this way of rounding gives PostgreSQL's numbers
+/// for those that are negative.
+fn julian_day(Civil { year, month, day }: Civil) -> i64 {
+    // Years start in March, and are counted from 4801 BC.
+    let (year, month) = if month > 2 { (year + 4800, month) } else { (year + 4799, month + 12) };
+    let leap_days = year / 4 - year / 100 + year / 400;
+    year * 365 + leap_days + (month + 1) * 7834 / 256 + day - 32_167
+}
+
+/// The ISO year, and the days since its start. It is at most one from the year in the fields,
+/// however many days an interval has.
+fn iso_year_and_day(date: Civil) -> (i64, i64) {
+    let start = |year| {
+        let fourth = julian_day(Civil::new(year, 1, 4));
+        fourth - fourth.rem_euclid(7)
+    };
+    let day = julian_day(date);
+    let year =
+        date.year - i64::from(day < start(date.year)) + i64::from(day >= start(date.year + 1));
+    (year, day - start(year))
 }
 
 fn not_for_intervals() -> crate::Error {

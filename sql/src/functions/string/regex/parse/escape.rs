@@ -63,7 +63,8 @@ impl Parser<'_> {
         let length = self.rest.0.chars().take(max_digits).take_while(|c| c.is_digit(radix)).count();
         let (digits, rest) = self.rest.0.split_at(length);
         self.rest.0 = rest;
-        let code = u32::from_str_radix(digits, radix).ok().filter(|_| length >= min_digits);
+        let code = u32::from_str_radix(digits, radix).ok();
+        let code = code.filter(|code| length >= min_digits && *code < i32::MAX.cast_unsigned());
         // No text holds NUL, nor a surrogate or a code beyond Unicode.
         Ok(Escape::Char(char::from_u32(code.ok_or_else(invalid_escape)?).unwrap_or('\0')))
     }
