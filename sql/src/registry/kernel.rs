@@ -10,9 +10,10 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::interval_arithmetic::Interval;
 use datafusion::logical_expr::preimage::PreimageResult;
-use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
@@ -31,14 +32,13 @@ type Shortcut = fn(&Expr) -> Option<Typed>;
 ///
 /// The optimiser takes two kernels with the same name, argument types and result type for the
 /// same function. So whatever else a closure captures, but for the context, belongs in the name.
-#[derive(Clone)]
 pub struct Kernel {
     name: String,
     returns: Type,
     argument_types: Vec<Type>,
     signature: Signature,
     evaluate: Arc<Evaluate>,
-    preimage: Option<Arc<Preimage>>,
+    preimage: Option<Box<Preimage>>,
     shortcut: Option<Shortcut>,
     broadcast: bool,
 }
@@ -95,7 +95,7 @@ impl Kernel {
         + Sync
         + 'static,
     ) -> Self {
-        self.preimage = Some(Arc::new(preimage));
+        self.preimage = Some(Box::new(preimage));
         self
     }
 
@@ -128,6 +128,15 @@ impl Kernel {
         let kernel = call.func.inner().downcast_ref::<Self>().filter(|it| it.name == name)?;
         let args = call.args.iter().zip(&kernel.argument_types);
         Some(args.map(|(expr, ty)| Typed::new(expr.clone(), ty.clone())).collect())
+    }
+
+    /// A call with cheaper arguments, if its kernel has a shortcut that applies to any.
+    pub fn take_shortcut(call: &ScalarFunction) -> Option<Expr> {
+        let shortcut = call.func.inner().downcast_ref::<Self>()?.shortcut?;
+        call.args.iter().find_map(shortcut)?;
+        let args =
+            call.args.iter().map(|arg| shortcut(arg).map_or_else(|| arg.clone(), |it| it.expr));
+        Some(call.func.call(args.collect()))
     }
 
     /// Its name, result type and argument types.
@@ -177,20 +186,6 @@ impl ScalarUDFImpl for Kernel {
         let arrays = call.args.into_iter().map(|arg| arg.into_array(constant_length));
         let result = (self.evaluate)(&arrays.collect::<DataFusionResult<Vec<_>>>()?, rows)?;
         Ok(if constant { ScalarValue::try_from_array(&result, 0)?.into() } else { result.into() })
-    }
-
-    fn simplify(
-        &self,
-        args: Vec<Expr>,
-        _: &SimplifyContext,
-    ) -> DataFusionResult<ExprSimplifyResult> {
-        let Some(shortcut) = self.shortcut.filter(|it| args.iter().any(|arg| it(arg).is_some()))
-        else {
-            return Ok(ExprSimplifyResult::Original(args));
-        };
-        let args = args.into_iter().map(|arg| shortcut(&arg).map_or(arg, |cheaper| cheaper.expr));
-        let call = ScalarUDF::new_from_impl(self.clone()).call(args.collect());
-        Ok(ExprSimplifyResult::Simplified(call))
     }
 
     fn preimage(
