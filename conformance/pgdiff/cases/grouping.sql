@@ -184,3 +184,8 @@ SELECT id, count(*) FROM customers c LEFT JOIN sales.orders o USING (id) GROUP B
 SELECT id + 1 FROM customers c FULL JOIN sales.products p USING (id) GROUP BY c.id, p.id;
 -- error
 SELECT id FROM customers c FULL JOIN sales.products p USING (id) GROUP BY c.id;
+
+-- case: grouping-of-an-outer-query
+SELECT segment, (SELECT grouping(segment) + count(*) FROM sales.products) FROM customers GROUP BY ROLLUP (segment);
+-- error
+SELECT id FROM customers WHERE (SELECT grouping(id)) = 0;

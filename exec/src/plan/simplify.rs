@@ -19,6 +19,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Like, LogicalPlan, Operator, bi
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_expr::create_physical_expr;
 use lakegate_sql::guard;
+use lakegate_sql::registry::Kernel;
 
 use crate::batch::batch_of;
 
@@ -70,6 +71,7 @@ fn step(expr: Expr) -> Transformed<Expr> {
     let simpler = match &expr {
         Expr::Not(operand) => negated(operand),
         Expr::InList(list) => in_list(list),
+        Expr::ScalarFunction(call) => Kernel::take_shortcut(call),
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
             Operator::And => connective(left, right, false),
             Operator::Or => connective(left, right, true).or_else(|| factored(left, right)),

@@ -206,7 +206,7 @@ pub(super) fn filtered(expr: Expr, condition: &Expr) -> Result<Expr> {
     with_filter(expr, condition, guard::calls_function)
 }
 
-/// Keeps the aggregate calls in `expr` from rows that are not `real`, and hold only NULLs.
+/// Keeps the aggregate calls in `expr` from rows that are not `real`, and have only NULLs to add.
 pub(super) fn without_padding(expr: Expr, real: &Expr) -> Result<Expr> {
     with_filter(expr, real, guard::may_fail)
 }

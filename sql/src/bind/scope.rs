@@ -32,6 +32,8 @@ pub(super) struct Range {
     pub(super) relation: Option<[String; 3]>,
     /// A column that is NULL where an outer join has padded the range, whose row is NULL there.
     pub(super) presence: Option<Field>,
+    /// The names of its row's fields, where a table's own outlast the aliases of its columns.
+    pub(super) field_names: Vec<String>,
     /// Columns that must be named to be seen.
     pub(super) hidden: Vec<Field>,
 }
@@ -105,7 +107,15 @@ impl Field {
 
 impl Range {
     pub(super) fn new(path: Vec<String>, fields: Vec<Field>) -> Self {
-        Self { path, fields, scalar: false, relation: None, presence: None, hidden: Vec::new() }
+        Self {
+            path,
+            fields,
+            scalar: false,
+            relation: None,
+            presence: None,
+            field_names: Vec::new(),
+            hidden: Vec::new(),
+        }
     }
 
     fn name(&self) -> &str {

@@ -15,6 +15,7 @@ mod numeric;
 mod output;
 mod packed;
 mod powers;
+pub(crate) mod scale;
 mod spelling;
 #[cfg(test)]
 mod tests;

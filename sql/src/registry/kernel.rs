@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::interval_arithmetic::Interval;
@@ -174,10 +174,6 @@ impl ScalarUDFImpl for Kernel {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
         if call.number_rows == 0 {
             return Ok(new_empty_array(call.return_type()).into());
-        }
-        // To learn whether a filter passes NULLs, the optimiser tries it on a column of no type.
-        if call.args.iter().any(|arg| arg.data_type().is_null()) {
-            return plan_err!("{} takes typed arguments", self.name);
         }
         let constant = self.signature.volatility != Volatility::Volatile
             && call.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));

@@ -11,6 +11,7 @@ use crate::bind::binder::Binder;
 use crate::bind::plan::{self, contains};
 use crate::bind::scope::Clause;
 use crate::bind::subquery::Deferred;
+use crate::number::scale::Scale;
 use crate::registry::{Body, Call, Param, Signature};
 use crate::syntax::ast;
 use crate::types::{NO_TYPMOD, ObjectKind, Type};
@@ -47,16 +48,15 @@ impl<'a> Binder<'a> {
             }
             _ => outer,
         };
-        let (mut args, order) = self.in_clause(inner, |binder| {
-            // The sum of a CASE is the common use of mixed scales, and must be quick.
-            let args = match name {
-                "sum" | "avg" => binder.widening_scales(|binder| binder.exprs(&call.args))?,
-                _ => binder.exprs(&call.args)?,
-            };
+        let (mut args, mut order, scale) = self.in_clause(inner, |binder| {
+            let (args, scale) = binder.arguments(call)?;
             let order: Vec<_> =
                 call.order_by.iter().map(|item| binder.expr(&item.expr)).try_collect()?;
-            Ok::<_, Error>((args, order))
+            Ok::<_, Error>((args, order, scale))
         })?;
+        if overloads.iter().any(|it| !matches!(it.body, Body::Scalar(_))) {
+            self.draw_once(&mut args, &mut order);
+        }
         if call.within_group {
             args.extend(order.iter().cloned());
         }
@@ -108,12 +108,20 @@ impl<'a> Binder<'a> {
         };
         let hidden = if call.over.is_some() { hide_aggregates(&mut args) } else { Vec::new() };
         let (distinct, windowed) = (call.distinct, call.over.is_some());
-        let mut result = self
-            .build(signature, Call { args, context: self.context, distinct, order_by, windowed })?;
+        let mut result = self.build(
+            signature,
+            Call { args: args.clone(), context: self.context, distinct, order_by, windowed },
+        )?;
+        if let Some(scale) = scale {
+            let greatest = self.invoke("max", vec![Typed::new(scale.expr, Type::Int4)])?;
+            let greatest =
+                plan::without_padding(greatest.expr, &args.remove(0).expr.is_not_null())?;
+            result = self.invoke("round", vec![result, Typed::new(greatest, Type::Int4)])?;
+        }
         match (&call.over, filter) {
             (Some(over), filter) => {
                 let mut result =
-                    self.in_clause(inner, |binder| binder.over(name, result, over, filter))?;
+                    self.in_clause(inner, |binder| binder.over(result, over, filter))?;
                 plan::replace_in([&mut result.expr], |node| {
                     Ok(hidden
                         .iter()
@@ -131,6 +139,36 @@ impl<'a> Binder<'a> {
                     None => Ok(result),
                 }
             }
+        }
+    }
+
+    /// The sum of a `CASE` is the common use of mixed scales, and must be quick. So its terms share
+    /// the widest scale, and this also gives the scale that each would have had, if that varies.
+    fn arguments(&mut self, call: &ast::Call) -> Result<(Vec<Typed>, Option<Scale>)> {
+        if call.name == "avg" {
+            return Ok((self.widening_scales(|binder| binder.exprs(&call.args))?, None));
+        }
+        let exact = self.exprs(&call.args)?;
+        if let ("sum", [term], None, false) = (&*call.name, &exact[..], &call.over, call.distinct)
+            && term.ty == Type::NUMERIC
+            && !term.expr.is_volatile()
+            && let Some(scale) = Scale::of(&term.expr)
+        {
+            let widened = self.widening_scales(|binder| binder.exprs(&call.args))?;
+            if widened[0].ty != Type::NUMERIC {
+                return Ok((widened, Some(scale).filter(Scale::varies)));
+            }
+        }
+        Ok((exact, None))
+    }
+
+    /// Gives each volatile argument a column of its own. Equal calls are computed once, and a
+    /// builder may use an argument twice.
+    fn draw_once(&mut self, args: &mut [Typed], order: &mut [Typed]) {
+        for arg in args.iter_mut().filter(|arg| arg.expr.is_volatile()) {
+            let drawn = self.precomputed(arg.clone());
+            order.iter_mut().filter(|key| *key == arg).for_each(|key| *key = drawn.clone());
+            *arg = drawn;
         }
     }
 

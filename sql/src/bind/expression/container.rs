@@ -139,7 +139,12 @@ impl Binder<'_> {
     pub(super) fn whole_row(&mut self, name: &[String], at: usize) -> Result<Typed> {
         match self.range(name, at)? {
             Some(mut range) if range.scalar => Ok(range.fields.remove(0).value),
-            Some(range) => {
+            Some(mut range) => {
+                range
+                    .fields
+                    .iter_mut()
+                    .zip(range.field_names)
+                    .for_each(|(it, name)| it.name = name);
                 let row = self.record(range.fields)?;
                 let Some(presence) = range.presence else { return Ok(row) };
                 Ok(choose(vec![(presence.value.expr.is_null(), Typed::null(row.ty.clone())?)], row))
@@ -149,6 +154,13 @@ impl Binder<'_> {
     }
 
     pub(super) fn field(&mut self, row: &ast::Expr, name: &str) -> Result<Typed> {
+        // `(t).a` is `t.a`, even where `a` is an alias that the row's type does not have.
+        if let ast::ExprKind::Name(range) = &row.kind
+            && self.column(range, row.at)?.is_none()
+            && let Some(column) = self.column(&[&range[..], &[name.into()]].concat(), row.at)?
+        {
+            return Ok(column.value);
+        }
         let row = self.expr(row)?;
         let Some(fields) = fields_of(&row.ty) else {
             let ty = &row.ty;

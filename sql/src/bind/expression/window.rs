@@ -51,13 +51,7 @@ impl Binder<'_> {
         Ok(ast::Window { frame: window.frame.clone(), ..base })
     }
 
-    pub(super) fn over(
-        &mut self,
-        _name: &str,
-        call: Typed,
-        over: &Over,
-        filter: Option<Expr>,
-    ) -> Result<Typed> {
+    pub(super) fn over(&mut self, call: Typed, over: &Over, filter: Option<Expr>) -> Result<Typed> {
         let written = match over {
             Over::Named(name) => self.named_window(name)?,
             Over::Window(window) => self.with_base(window)?,

@@ -94,7 +94,10 @@ impl Binder<'_> {
             output.plan = self.sample(output.plan, percentage)?;
         }
         let path = relation.as_ref().map_or_else(|| table.name.clone(), |path| path.to_vec());
+        let names = output.fields.iter().filter(|_| relation.is_some()).map(|it| it.name.clone());
+        let field_names = names.collect();
         let mut item = Item::new(output, path, alias)?;
+        item.names.ranges[0].field_names = field_names;
         item.names.ranges[0].relation = relation;
         item.names.ranges[0].hidden = hidden;
         Ok(item)

@@ -11,26 +11,10 @@ use crate::bind::expression::choose;
 use crate::bind::plan;
 use crate::bind::subquery::Deferred;
 use crate::functions::aggregate::any_value;
-use crate::syntax::ast;
 use crate::types::Type;
 use crate::{Error, Result, Typed};
 
 impl Binder<'_> {
-    pub(in crate::bind) fn grouping_call(&mut self, args: &[ast::Expr]) -> Result<Typed> {
-        if !self.scope.clause.aggregates {
-            bail!(
-                GroupingError,
-                "grouping operations are not allowed in {}",
-                self.scope.clause.name
-            );
-        }
-        if args.len() > 31 {
-            bail!(TooManyArguments, "GROUPING must have fewer than 32 arguments");
-        }
-        self.scope.aggregated = true;
-        Ok(Deferred::grouping(self.exprs(args)?))
-    }
-
     /// Aggregates `input`, and restates `exprs` over the groups. A key that is a plain column keeps
     /// its name, so that subqueries can go on referring to it.
     pub(super) fn group(
