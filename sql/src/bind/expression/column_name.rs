@@ -11,9 +11,8 @@ fn own_name(expr: &Expr) -> Option<&str> {
     match &expr.kind {
         ExprKind::Name(parts) | ExprKind::Star(parts) => parts.last().map(String::as_str),
         ExprKind::Field(_, name) => Some(name),
-        ExprKind::Call(call) if call.name != "is_json" => {
-            Some(call.label.as_ref().unwrap_or(&call.name))
-        }
+        ExprKind::Call(call) => Some(call.label.as_ref().unwrap_or(&call.name)),
+        ExprKind::Json(json) => json.name(),
         ExprKind::Special(form, _) => Some(form.name()),
         ExprKind::Subscript(inner, _)
         | ExprKind::Cast(inner, _)

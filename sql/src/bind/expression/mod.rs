@@ -8,6 +8,7 @@ mod compare;
 mod conditional;
 mod container;
 mod fold;
+mod json;
 mod lacking;
 mod outer_aggregate;
 mod overload;
@@ -171,7 +172,10 @@ impl Binder<'_> {
             ExprKind::Special(SpecialForm::NullIf, args) => self.nullif(&args[0], &args[1]),
             ExprKind::Special(SpecialForm::Grouping, args) => self.grouping_call(args),
             ExprKind::Special(form, args) => self.extreme(*form, args),
-            ExprKind::Call(call) => self.call(call),
+            ExprKind::Call(call) => {
+                self.json_record(call, &[])?.map_or_else(|| self.call(call), Ok)
+            }
+            ExprKind::Json(json) => self.json(json),
         }
     }
 
@@ -226,6 +230,7 @@ fn shows_scale(kind: &ExprKind) -> bool {
         ExprKind::Call(call) => {
             !matches!(&*call.name, "abs" | "ceil" | "floor" | "round" | "trunc")
         }
+        ExprKind::Json(_) => true,
         _ => false,
     }
 }

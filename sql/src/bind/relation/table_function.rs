@@ -15,10 +15,11 @@ use crate::bind::expression::column_name;
 use crate::bind::plan;
 use crate::bind::scope::{Clause, Field, Namespace};
 use crate::bind::subquery::Deferred;
-use crate::functions::{array, json};
-use crate::registry::{Kernel, Rows};
-use crate::syntax::ast::{self, ExprKind};
+use crate::functions::json::RecordFunction;
+use crate::registry::Kernel;
+use crate::syntax::ast::{self, ExprKind, JsonExpr};
 use crate::types::{Column, Type};
+use crate::values::nested;
 use crate::{Result, Typed};
 
 /// One function's result.
@@ -28,6 +29,8 @@ struct Source<'q> {
     column_name: Option<&'static str>,
     /// A list with an element for each row, until the plan unnests it.
     value: Typed,
+    /// The columns that the query gives a record's fields, if it does.
+    columns: Vec<Column>,
 }
 
 impl Binder<'_> {
@@ -64,17 +67,24 @@ impl Binder<'_> {
         let mut sources = Vec::new();
         for function in calls {
             let name = column_name(&function.call);
-            for value in self.function_values(function)? {
+            let (values, columns) =
+                self.function_values(function).map_err(|error| error.at(function.call.at))?;
+            for value in values {
+                check_top_level(&value.expr)?;
                 let column_name = Deferred::as_rows(&value.expr).and_then(|rows| rows.column_name);
-                sources.push(Source { name, column_name, value });
+                sources.push(Source { name, column_name, value, columns: columns.clone() });
             }
         }
         let mut position = None;
         let plan = if let ([only], false, false) = (sources.as_mut_slice(), ordinality, padded) {
+            // Each field of a record would otherwise compute all of it.
+            if matches!(only.value.ty, Type::Record(_)) && Deferred::of(&only.value.expr).is_none()
+            {
+                only.value = self.precomputed(only.value.clone());
+            }
             self.lower(plan::one_row(), [&mut only.value.expr])?
         } else {
-            let mut lists: Vec<_> =
-                sources.iter().map(|it| as_list(it.value.clone())).try_collect()?;
+            let mut lists = sources.iter().map(|it| as_list(it.value.clone())).collect_vec();
             let plan = self.lower(plan::one_row(), lists.iter_mut().map(|list| &mut list.expr))?;
             let plan = self.compute(plan, lists.iter_mut().map(|list| &mut list.expr))?;
             if ordinality {
@@ -99,7 +109,7 @@ impl Binder<'_> {
         let mut scalar = lone && !ordinality;
         for source in sources {
             if matches!(source.value.ty, Type::Record(_)) {
-                fields.extend(self.all_fields(&source.value)?);
+                fields.extend(self.defined_fields(&source.value, &source.columns)?);
             } else {
                 let name = source.column_name.or(alias.filter(|_| lone).map(|it| it.name.as_str()));
                 fields.push(Field::new(name.unwrap_or(source.name), source.value));
@@ -111,53 +121,141 @@ impl Binder<'_> {
         Ok((self.renamed(Output::unordered(plan, fields))?, scalar))
     }
 
-    fn function_values(&mut self, function: &ast::TableFunction) -> Result<Vec<Typed>> {
-        let call = match &function.call.kind {
-            ExprKind::Call(call) => Some((call.name.as_str(), call.args.as_slice())),
-            _ => None,
-        };
-        match (call, function.definitions.as_slice()) {
-            (Some(("unnest", lists @ [_, _, ..])), []) => {
-                let lists = self.exprs(lists)?;
-                lists.into_iter().map(|list| self.invoke("unnest", vec![list])).collect()
-            }
-            (_, []) => self.expr(&function.call).and_then(|it| self.settle(it)).map(|it| vec![it]),
-            (Some((name, [document])), definitions)
-                if let Some(rows) = self.records(name, document, definitions)? =>
+    /// The results that one entry stands for, and the columns that it defines.
+    fn function_values(
+        &mut self,
+        function: &ast::TableFunction,
+    ) -> Result<(Vec<Typed>, Vec<Column>)> {
+        let columns = defined_columns(&function.definitions)?;
+        let value = match &function.call.kind {
+            ExprKind::Json(json)
+                if let JsonExpr::Table { subject, rows, error_on_error } = &**json =>
             {
-                Ok(vec![Deferred::rows(rows)?])
+                let (rows, columns) = self.json_table(subject, rows, *error_on_error)?;
+                return Ok((vec![rows], columns));
             }
-            _ => bail!(
-                SyntaxError,
-                "a column definition list is only allowed for functions returning \"record\""
-            ),
+            ExprKind::Call(call) if is_unnest_of_several(call) => {
+                if !columns.is_empty() {
+                    bail!(
+                        SyntaxError,
+                        "UNNEST() with multiple arguments cannot have a column definition list"
+                    );
+                }
+                let lists = self.exprs(&call.args)?.into_iter();
+                return Ok((
+                    lists.map(|it| self.invoke("unnest", vec![it])).try_collect()?,
+                    columns,
+                ));
+            }
+            ExprKind::Call(call) if let Some(known) = RecordFunction::named(&call.name) => {
+                match self.json_record(call, &columns) {
+                    Err(error) if error == known.without_row_type() => bail!(
+                        SyntaxError,
+                        "a column definition list is required for functions returning \"record\""
+                    ),
+                    bound => bound?.map_or_else(|| self.expr(&function.call), Ok)?,
+                }
+            }
+            _ => self.expr(&function.call)?,
+        };
+        if !columns.is_empty() {
+            check_definable(&function.call, &value.ty)?;
         }
+        Ok((vec![self.settle(value)?], columns))
     }
 
-    /// The rows of `json_to_record` or one of its kin.
-    fn records(
-        &mut self,
-        name: &str,
-        document: &ast::Expr,
-        definitions: &[(String, ast::TypeName)],
-    ) -> Result<Option<Rows>> {
-        let columns = definitions.iter().map(|(name, written)| {
-            written.resolve().map(|(ty, typmod)| Column { typmod, ..Column::new(name, ty) })
-        });
-        let columns: Vec<_> = columns.try_collect()?;
-        let ty = if name.starts_with("jsonb") { Type::Jsonb } else { Type::Json };
-        let document = self.expr_of(document, &ty, name)?;
-        json::to_records(name, document, &columns, self.context)
+    /// The fields of a record, as the `columns` that the query defines for it, if any.
+    fn defined_fields(&mut self, record: &Typed, columns: &[Column]) -> Result<Vec<Field>> {
+        let fields = self.all_fields(record)?;
+        if columns.is_empty() {
+            return Ok(fields);
+        }
+        let mismatch = |detail: String| {
+            error!(
+                DatatypeMismatch,
+                "function return row and query-specified return row do not match"
+            )
+            .with_detail(detail)
+        };
+        if fields.len() != columns.len() {
+            let (found, wanted) = (fields.len(), columns.len());
+            return Err(mismatch(format!(
+                "The row has {found} fields, but the query expects {wanted}."
+            )));
+        }
+        let define = |(field, column): (Field, &Column)| {
+            let (found, wanted) = (&field.value.ty, &column.ty);
+            let is_text = |ty: &Type| matches!(ty, Type::Text | Type::Varchar);
+            if found.oid() != wanted.oid() && !(is_text(found) && is_text(wanted)) {
+                let name = &column.name;
+                return Err(mismatch(format!(
+                    "Column \"{name}\" is of type {found}, not {wanted}."
+                )));
+            }
+            let value = Typed { typmod: column.typmod, ..self.coerce(field.value, wanted)? };
+            Ok(Field::new(&column.name, value))
+        };
+        fields.into_iter().zip(columns).map(define).collect()
     }
 }
 
-/// A function's rows. One that returns no set has one row.
-fn as_list(value: Typed) -> Result<Typed> {
-    match (Deferred::as_rows(&value.expr), &value.expr) {
-        (Some(_), Expr::ScalarFunction(call)) => {
-            Ok(Typed::new(call.args[0].clone(), value.ty.array()))
+fn defined_columns(definitions: &[(String, ast::TypeName)]) -> Result<Vec<Column>> {
+    if let Some(name) = definitions.iter().map(|(name, _)| name).duplicates().next() {
+        bail!(DuplicateColumn, "column name \"{name}\" specified more than once");
+    }
+    let columns = definitions.iter().map(|(name, written)| {
+        written.resolve().map(|(ty, typmod)| Column { typmod, ..Column::new(name, ty) })
+    });
+    columns.collect()
+}
+
+/// `unnest(a, b)`, which is short for `ROWS FROM (unnest(a), unnest(b))`.
+fn is_unnest_of_several(call: &ast::Call) -> bool {
+    call.name == "unnest" && call.args.len() > 1 && call.is_plain()
+}
+
+/// Checks that a call leaves it to the query to name the columns of its result.
+fn check_definable(call: &ast::Expr, result: &Type) -> Result<()> {
+    if !matches!(result, Type::Record(_)) {
+        bail!(
+            SyntaxError,
+            "a column definition list is only allowed for functions returning \"record\""
+        );
+    }
+    match &call.kind {
+        ExprKind::Call(call)
+            if call.name != "unnest" && RecordFunction::named(&call.name).is_none() =>
+        {
+            bail!(
+                SyntaxError,
+                "a column definition list is redundant for a function with OUT parameters"
+            )
         }
-        _ => array::construct(vec![value.clone()], &value.ty),
+        _ => Ok(()),
+    }
+}
+
+fn check_top_level(call: &Expr) -> Result<()> {
+    let operands = match (Deferred::as_rows(call), call) {
+        (Some(_), Expr::ScalarFunction(set)) => &set.args[0],
+        _ => call,
+    };
+    if plan::contains(operands, |node| Deferred::as_rows(node).is_some()) {
+        bail!(FeatureNotSupported, "set-returning functions must appear at top level of FROM");
+    }
+    Ok(())
+}
+
+/// A function's rows. One that returns no set has one row.
+fn as_list(value: Typed) -> Typed {
+    let ty = value.ty.clone().array();
+    match (Deferred::as_rows(&value.expr), &value.expr) {
+        (Some(_), Expr::ScalarFunction(call)) => Typed::new(call.args[0].clone(), ty),
+        _ => {
+            let wrap =
+                |args: &[ArrayRef], rows| nested::lists(&vec![Some(1); rows], args[0].clone());
+            Kernel::new("one_row", ty, wrap).call([value])
+        }
     }
 }
 

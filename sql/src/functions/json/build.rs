@@ -1,10 +1,12 @@
 //! Builds documents from SQL values.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::Flavor;
 use crate::registry::native::{Bool, Json, Native, Text};
@@ -13,6 +15,48 @@ use crate::types::Type;
 use crate::values::json::{elements, export, kind, members, to_json, write_key};
 use crate::values::{convert, nested};
 use crate::{Error, Result, Typed};
+
+/// The clauses of a constructor.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Rules {
+    /// `ABSENT ON NULL`
+    pub(crate) skip_nulls: bool,
+    /// `WITH UNIQUE KEYS`
+    pub(crate) unique: bool,
+}
+
+impl Rules {
+    /// The name of the function that is `plain` under these rules.
+    pub(super) fn name(self, plain: &str) -> String {
+        let unique = if self.unique { "_unique" } else { "" };
+        format!("{plain}{unique}{}", if self.skip_nulls { "_strict" } else { "" })
+    }
+
+    /// The members of an object, between commas, from its exported keys and values.
+    pub(super) fn members<'a>(
+        self,
+        pairs: impl Iterator<Item = (Option<&'a str>, Option<&'a str>)>,
+        flavor: Flavor,
+    ) -> Result<String> {
+        let (mut text, mut keys) = (String::new(), HashSet::new());
+        for (key, value) in pairs {
+            let key = key.ok_or_else(|| null_key(flavor))?;
+            // Only strings are exported with quotes, though every key is one.
+            let bare = key.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(key);
+            if self.unique && !keys.insert(bare) {
+                bail!(DuplicateJsonObjectKey, "duplicate JSON object key value: {key}");
+            }
+            // For `jsonb`, PostgreSQL leaves out a JSON null too.
+            let is_null = value.is_none_or(|json| flavor == Flavor::Jsonb && kind(json) == "null");
+            if !(self.skip_nulls && is_null) {
+                text.push_str(if text.is_empty() { "" } else { ", " });
+                write_key(key, &mut text);
+                text.extend([" : ", value.unwrap_or("null")]);
+            }
+        }
+        Ok(text)
+    }
+}
 
 pub(super) fn register(registry: &mut Registry, flavor: Flavor) {
     let ty = flavor.ty();
@@ -25,21 +69,14 @@ pub(super) fn register(registry: &mut Registry, flavor: Flavor) {
         Body::scalar(export),
     );
 
-    let mut variadic = |name, build: fn(Call<'_>, Flavor) -> Result<Typed>| {
-        let body = || Body::scalar(move |call| build(call, flavor));
+    let mut variadic = |name, build: fn(Call<'_>, Flavor, Rules) -> Result<Typed>| {
+        let body = || Body::scalar(move |call| build(call, flavor, Rules::default()));
         registry.add(name, [] as [Param; 0], ty.clone(), body());
         registry.add(name, [Param::Any], ty.clone(), body()).variadic();
     };
     variadic(flavor.pick("json_build_object", "jsonb_build_object"), object);
-    variadic(flavor.pick("json_build_array", "jsonb_build_array"), |call, flavor| {
-        Ok(array(call, flavor, false))
-    });
+    variadic(flavor.pick("json_build_array", "jsonb_build_array"), array);
     if flavor == Flavor::Json {
-        variadic("json_array", |call, _| {
-            let binary = call.args.iter().any(|arg| arg.ty == Type::Jsonb);
-            Ok(array(call, if binary { Flavor::Jsonb } else { Flavor::Json }, true))
-        });
-        registry.add("json_scalar", [Param::Any], Type::Json, Body::scalar(export));
         let record = Param::Is(Type::Record(Arc::default()));
         for (name, param) in [("array_to_json", Param::Array), ("row_to_json", record)] {
             let params = [param, Type::Bool.into()];
@@ -54,17 +91,9 @@ pub(super) fn register(registry: &mut Registry, flavor: Flavor) {
     }
 }
 
-/// An exported value, as a part of a document.
-pub(super) fn part(values: &StringViewArray, index: usize) -> &str {
-    if values.is_valid(index) { values.value(index) } else { "null" }
-}
-
-/// An exported key and value, as a member of an object.
-pub(super) fn pair(key: &str, value: &str) -> String {
-    let mut member = String::new();
-    write_key(key, &mut member);
-    member.extend([" : ", value]);
-    member
+/// An exported value, unless it is NULL.
+pub(super) fn part(values: &StringViewArray, index: usize) -> Option<&str> {
+    values.is_valid(index).then(|| values.value(index))
 }
 
 pub(super) fn check_key_type(ty: &Type) -> Result<()> {
@@ -75,7 +104,7 @@ pub(super) fn check_key_type(ty: &Type) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn null_key(flavor: Flavor) -> Error {
+fn null_key(flavor: Flavor) -> Error {
     use crate::SqlState::{InvalidParameterValue, NullValueNotAllowed};
     let state = flavor.pick(NullValueNotAllowed, InvalidParameterValue);
     Error::new(state, "null value not allowed for object key")
@@ -99,19 +128,16 @@ fn builder(
     kernel.call(call.args)
 }
 
-fn array(call: Call<'_>, flavor: Flavor, skip_nulls: bool) -> Typed {
-    builder(
-        if skip_nulls { "json_array" } else { "build_array" },
-        call,
-        flavor,
-        move |parts, row| {
-            let present = parts.iter().filter(|values| !skip_nulls || values.is_valid(row));
-            Ok(format!("[{}]", present.map(|values| part(values, row)).format(", ")))
-        },
-    )
+/// An array of the arguments.
+pub(crate) fn array(call: Call<'_>, flavor: Flavor, rules: Rules) -> Result<Typed> {
+    Ok(builder(&rules.name("build_array"), call, flavor, move |parts, row| {
+        let null = (!rules.skip_nulls).then_some("null");
+        Ok(format!("[{}]", parts.iter().filter_map(|it| part(it, row).or(null)).format(", ")))
+    }))
 }
 
-fn object(call: Call<'_>, flavor: Flavor) -> Result<Typed> {
+/// An object of the arguments, which are keys and values in turn.
+pub(crate) fn object(call: Call<'_>, flavor: Flavor, rules: Rules) -> Result<Typed> {
     if call.args.len() % 2 == 1 {
         return Err(error!(
             InvalidParameterValue,
@@ -120,13 +146,9 @@ fn object(call: Call<'_>, flavor: Flavor) -> Result<Typed> {
         .with_hint("The arguments must be alternating keys and values."));
     }
     call.args.iter().step_by(2).try_for_each(|key| check_key_type(&key.ty))?;
-    Ok(builder("build_object", call, flavor, move |parts, row| {
-        if parts.iter().step_by(2).any(|keys| keys.is_null(row)) {
-            return Err(null_key(flavor));
-        }
-        let members =
-            parts.iter().tuples().map(|(key, value)| pair(key.value(row), part(value, row)));
-        Ok(format!("{{{}}}", members.format(", ")))
+    Ok(builder(&rules.name("build_object"), call, flavor, move |parts, row| {
+        let pairs = parts.iter().map(|values| part(values, row)).tuples();
+        Ok(format!("{{{}}}", rules.members(pairs, flavor)?))
     }))
 }
 
@@ -157,12 +179,10 @@ fn object_of_strings(call: Call<'_>, flavor: Flavor) -> Result<Typed> {
                 (_, own @ ([] | [_])) if own == shape(1) => keys.zip(values).collect_vec(),
                 _ => bail!(ArraySubscriptError, "mismatched array dimensions"),
             };
-            if positions.iter().any(|(key, _)| key_texts.is_null(*key)) {
-                return Err(null_key(Flavor::Json));
-            }
-            let members = (positions.into_iter())
-                .map(|(key, value)| pair(key_texts.value(key), part(&value_texts, value)));
-            Ok(Some(flavor.store(format!("{{{}}}", members.format(", ")))?.into()))
+            let pairs = (positions.into_iter())
+                .map(|(key, value)| (part(&key_texts, key), part(&value_texts, value)));
+            let members = Rules::default().members(pairs, Flavor::Json)?;
+            Ok(Some(flavor.store(format!("{{{members}}}"))?.into()))
         };
         Ok(Text::collect((0..rows).map(document).collect::<Result<_>>()?))
     });

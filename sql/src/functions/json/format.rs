@@ -17,10 +17,6 @@ pub(super) fn register(registry: &mut Registry) {
         write_indented(&Value::parse(json)?, 0, &mut text);
         Ok(text.into())
     });
-    registry.scalar::<(Text,), Text>("json_serialize", |_, (json,)| {
-        validate(json).map(|()| json.into())
-    });
-    registry.scalar::<(Json,), Text>("json_serialize", |_, (json,)| Ok(json.into()));
 }
 
 /// A document without white space, and without the members whose value is `null`.

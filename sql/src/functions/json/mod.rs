@@ -6,11 +6,19 @@ mod edit;
 mod expand;
 mod extract;
 mod format;
+mod input;
 mod path;
 mod predicate;
 mod record;
 
-pub(crate) use record::to_records;
+pub(crate) use aggregate::{ARRAY_AGGREGATE, OBJECT_AGGREGATE};
+pub(crate) use build::{Rules, array, object};
+pub(crate) use input::assign;
+pub(crate) use path::{
+    Extract, Extraction, Fallback, RowPattern, Subject, Wrapper, extract, table,
+};
+pub(crate) use predicate::{is_json, with_unique_keys};
+pub(crate) use record::{RecordFunction, Yield};
 
 use crate::registry::native::{Arguments, Native, RowFunction};
 use crate::registry::{Body, Kernel, Registry, Signature};
@@ -35,17 +43,22 @@ pub(super) fn register(registry: &mut Registry) {
 
 /// Which of the two JSON types a function with twins works on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Flavor {
+pub(crate) enum Flavor {
     Json,
     Jsonb,
 }
 
 impl Flavor {
+    /// `Jsonb` if any of the types is.
+    pub(crate) fn of<'t>(types: impl IntoIterator<Item = &'t Type>) -> Self {
+        if types.into_iter().any(|ty| *ty == Type::Jsonb) { Self::Jsonb } else { Self::Json }
+    }
+
     fn pick<T>(self, json: T, jsonb: T) -> T {
         if self == Self::Json { json } else { jsonb }
     }
 
-    fn ty(self) -> Type {
+    pub(crate) fn ty(self) -> Type {
         self.pick(Type::Json, Type::Jsonb)
     }
 

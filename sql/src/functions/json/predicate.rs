@@ -1,13 +1,15 @@
 //! Tests of a document: containment, the existence of keys, and `IS JSON`.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::Flavor;
 use super::extract::member;
-use crate::registry::Registry;
-use crate::registry::native::{ArrayOf, Bool, Jsonb, Text};
-use crate::values::json::{Value, elements, kind, members, unquote, validate};
-use crate::{Result, SqlState};
+use super::input::is_bad_input;
+use crate::registry::native::{ArrayOf, Bool, Json, Jsonb, Text};
+use crate::registry::{Kernel, Registry};
+use crate::values::json::{Value, as_text, elements, kind, members, unquote, validate};
+use crate::{Context, Result, Typed};
 
 pub(super) fn register(registry: &mut Registry) {
     for (name, reversed) in
@@ -39,18 +41,33 @@ pub(super) fn register(registry: &mut Registry) {
             Ok(all)
         });
     }
-    registry.scalar::<(Text, Text, Bool), Bool>("is_json", |_, (text, wanted, unique)| {
-        match validate(text) {
-            Err(error) if error.state == SqlState::InvalidTextRepresentation => return Ok(false),
-            other => other?,
-        }
-        let right_kind = match wanted.to_ascii_lowercase().as_str() {
-            "scalar" => !matches!(kind(text), "array" | "object"),
-            wanted @ ("array" | "object") => kind(text) == wanted,
-            _ => true,
+}
+
+/// `IS JSON`, of a text, the word for its shape, and whether its keys must be unique.
+pub(crate) fn is_json(context: &Arc<Context>) -> Kernel {
+    Kernel::by_row::<(Text, Text, Bool), Bool>("is_json", context, |_, (text, shape, unique)| {
+        let check = || {
+            validate(text)?;
+            let has_shape = match shape {
+                "scalar" => !matches!(kind(text), "array" | "object"),
+                "array" | "object" => kind(text) == shape,
+                _ => true,
+            };
+            Ok(has_shape && (!unique || has_unique_keys(text)?))
         };
-        Ok(right_kind && (!unique || has_unique_keys(text)?))
+        check().or_else(|error| if is_bad_input(&error) { Ok(false) } else { Err(error) })
+    })
+}
+
+/// A `json` document, unless one of its objects repeats a key.
+pub(crate) fn with_unique_keys(document: Typed, context: &Arc<Context>) -> Typed {
+    let check = Kernel::by_row::<(Json,), Json>("unique_keys_in", context, |_, (json,)| {
+        if !has_unique_keys(json)? {
+            bail!(DuplicateJsonObjectKey, "duplicate JSON object key value");
+        }
+        Ok(json.into())
     });
+    check.call([document])
 }
 
 fn contains(whole: &Value<'_>, part: &Value<'_>) -> bool {
@@ -83,6 +100,8 @@ fn has_key(json: &str, key: &str) -> Result<bool> {
 fn has_unique_keys(json: &str) -> Result<bool> {
     let mut pending = vec![json];
     while let Some(json) = pending.pop() {
+        // A string that cannot be decoded is an error here, wherever it stands.
+        as_text(json)?;
         let mut keys = HashSet::new();
         pending.extend(elements(json));
         for (key, value) in members(json) {

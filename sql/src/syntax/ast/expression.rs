@@ -3,7 +3,7 @@
 use datafusion::logical_expr::WindowFrameUnits;
 use serde::{Deserialize, Serialize};
 
-use super::{Query, SortItem};
+use super::{JsonExpr, Query, SortItem};
 use crate::datetime::IntervalField;
 use crate::functions::window::Exclusion;
 
@@ -67,6 +67,7 @@ pub(crate) enum ExprKind {
     },
     Special(SpecialForm, Vec<Expr>),
     Call(Box<Call>),
+    Json(Box<JsonExpr>),
 }
 
 /// What looks like a function, but types its arguments by rules of its own.
@@ -165,6 +166,18 @@ impl ExprKind {
     pub(crate) fn call(name: &str, args: Vec<Expr>) -> Self {
         let schema = Some("pg_catalog".into());
         Self::Call(Box::new(Call { schema, name: name.into(), args, ..Call::default() }))
+    }
+}
+
+impl Call {
+    /// Whether it is a built-in function's, with nothing but arguments by position.
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(self.schema.as_deref(), None | Some("pg_catalog"))
+            && !(self.variadic || self.distinct)
+            && self.arg_names.is_empty()
+            && self.order_by.is_empty()
+            && self.filter.is_none()
+            && self.over.is_none()
     }
 }
 

@@ -4,8 +4,10 @@
 
 mod expression;
 mod from;
+mod json;
 mod query;
 
 pub use self::expression::*;
 pub(crate) use self::from::*;
+pub(crate) use self::json::*;
 pub use self::query::*;

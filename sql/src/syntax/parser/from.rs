@@ -65,6 +65,11 @@ impl Parser<'_> {
             let source = self.parenthesized(|parser| parser.query_or_join(lateral))?;
             return Ok(FromItem { source, alias: self.alias()?, at });
         }
+        if self.sees("json_table (") {
+            let calls = vec![TableFunction { call: self.json_table()?, definitions: Vec::new() }];
+            let source = Source::Functions { calls, ordinality: false };
+            return Ok(FromItem { source, alias: self.alias()?, at });
+        }
         if lateral || self.sees("rows from") || (self.sees_call() && !self.sees("only")) {
             return self.functions();
         }
@@ -154,6 +159,16 @@ impl Parser<'_> {
         self.eat("as");
         let name = self.optional_name();
         let alias = if self.sees("(") && !matches!(self.word(2), "," | ")") {
+            let fault = match calls.as_slice() {
+                [_, _, ..] => Some("ROWS FROM() with multiple functions cannot have a"),
+                [only] if !only.definitions.is_empty() => Some("a function cannot have a second"),
+                _ => ordinality.then_some("WITH ORDINALITY cannot be used with a"),
+            };
+            if let Some(fault) = fault {
+                return Err(error!(SyntaxError, "{fault} column definition list")
+                    .with_hint("Give each function its own list inside ROWS FROM().")
+                    .at(self.at()));
+            }
             calls[0].definitions = self.definitions()?;
             name.map(|name| Alias { name, columns: Vec::new(), at: alias_at })
         } else {

@@ -2,7 +2,7 @@
 
 use super::{Parser, TokenKind};
 use crate::Result;
-use crate::syntax::ast::{Expr, ExprKind, TypeName};
+use crate::syntax::ast::{Expr, ExprKind};
 
 /// From loosest to tightest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -184,15 +184,7 @@ impl Parser<'_> {
         } else if self.eat("distinct from") {
             ExprKind::IsDistinct(operand.into(), self.expr_above(Precedence::Is)?.into())
         } else if self.eat("json") {
-            let shape = self.name_if(|word| ["value", "scalar", "array", "object"].contains(&word));
-            let unique = self.eat_one_of(&[("with unique", true), ("without unique", false)]);
-            if unique.is_some() {
-                self.eat("keys");
-            }
-            let shape = ExprKind::String(shape.unwrap_or_else(|| "value".into()));
-            let unique = ExprKind::Bool(unique == Some(true));
-            let text = ExprKind::Cast(operand.into(), TypeName::new("text", Vec::new(), at));
-            ExprKind::call("is_json", vec![text.at(at), shape.at(at), unique.at(at)])
+            self.is_json(operand)
         } else {
             let form = self.normal_form();
             self.expect("normalized")?;

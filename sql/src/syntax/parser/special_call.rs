@@ -20,8 +20,8 @@ impl Parser<'_> {
             ) => return Ok(Some(ExprKind::call(&self.label()?, Vec::new()))),
             ("collation", "for") => return self.unsupported("COLLATION FOR"),
             (
-                name @ ("json_table" | "xmlconcat" | "xmlelement" | "xmlexists" | "xmlforest"
-                | "xmlparse" | "xmlpi" | "xmlroot" | "xmlserialize" | "xmltable"),
+                name @ ("xmlconcat" | "xmlelement" | "xmlexists" | "xmlforest" | "xmlparse"
+                | "xmlpi" | "xmlroot" | "xmlserialize" | "xmltable"),
                 "(",
             ) => return self.unsupported(&name.to_ascii_uppercase()),
             ("coalesce", "(") => |parser| parser.special_form(SpecialForm::Coalesce),
@@ -29,9 +29,15 @@ impl Parser<'_> {
             ("least", "(") => |parser| parser.special_form(SpecialForm::Least),
             ("grouping", "(") => |parser| parser.special_form(SpecialForm::Grouping),
             ("nullif", "(") => Self::nullif,
+            ("json", "(") => Self::json_parse,
             ("json_array", "(") => Self::json_array,
+            ("json_arrayagg" | "json_objectagg", "(") => return self.json_aggregate().map(Some),
+            ("json_exists", "(") => Self::json_exists,
             ("json_object", "(") => Self::json_object,
-            ("json_objectagg", "(") => return self.json_objectagg().map(Some),
+            ("json_query", "(") => Self::json_query,
+            ("json_scalar", "(") => Self::json_scalar,
+            ("json_serialize", "(") => Self::json_serialize,
+            ("json_table", "(") => return Err(self.unexpected()),
             ("json_value", "(") => Self::json_value,
             ("extract", "(") => Self::extract,
             ("normalize", "(") => Self::normalize,

@@ -3,8 +3,10 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use super::method::{call_method, number};
+use super::method::{call_method, key_value, number};
 use super::moment::type_of_method;
+use super::object_id::ObjectIds;
+use super::template::is_bad_template;
 use crate::number::Numeric;
 use crate::values::json::Value;
 use crate::values::json::path::{LAST_LEVEL, Node, Path, Step};
@@ -18,6 +20,7 @@ pub(super) struct Query<'a> {
     pub(super) context: &'a Arc<Context>,
     /// Whether dates and times may be converted in the connection's time zone.
     pub(super) uses_zone: bool,
+    pub(super) object_ids: ObjectIds,
 }
 
 /// What changes as a path is entered.
@@ -39,7 +42,12 @@ const MORE: Flow = Ok(ControlFlow::Continue(()));
 
 /// Whether the data caused an error, which a filter or `silent` then hides.
 pub(super) fn is_suppressible(error: &Error) -> bool {
-    error.state.code().starts_with("22") && error.state != SqlState::InvalidRegularExpression
+    let is_in_path = is_bad_template(error)
+        || matches!(
+            error.state,
+            SqlState::InvalidRegularExpression | SqlState::InvalidParameterValue
+        );
+    error.state.code().starts_with("22") && !is_in_path
 }
 
 fn each<T>(items: impl IntoIterator<Item = T>, mut visit: impl FnMut(T) -> Flow) -> Flow {
@@ -52,6 +60,23 @@ fn each<T>(items: impl IntoIterator<Item = T>, mut visit: impl FnMut(T) -> Flow)
 }
 
 impl<'a> Query<'a> {
+    /// A query that may use the connection's time zone.
+    pub(super) fn new(
+        path: &'a Path,
+        document: &'a Value<'a>,
+        variables: &'a Value<'a>,
+        context: &'a Arc<Context>,
+    ) -> Self {
+        Self {
+            path,
+            document,
+            variables,
+            context,
+            uses_zone: true,
+            object_ids: ObjectIds::default(),
+        }
+    }
+
     pub(super) fn collect(&self, items: &mut Vec<Value<'a>>) -> Result<()> {
         let mut keep = |item: &Value<'a>| {
             items.push(item.clone());
@@ -70,6 +95,11 @@ impl<'a> Query<'a> {
 
     /// Whether a node has any item. Strict mode goes on after the first, to find errors.
     pub(super) fn yields(&self, node: &'a Node, scope: Scope<'_, 'a>) -> Result<bool> {
+        // In lax mode a sign then passes over what is no number.
+        if let (Node::Sign(_, operand), false) = (node, self.path.strict) {
+            let items = self.operand(operand, scope, true)?;
+            return Ok(items.iter().any(|item| matches!(item, Value::Number(_))));
+        }
         let mut found = false;
         let _stopped = self.node(node, scope, &mut |_| {
             found = true;
@@ -228,6 +258,10 @@ impl<'a> Query<'a> {
             (Step::Method("size", _), _) => {
                 elements.map_or_else(not_array, |elements| next(&number(elements.len())))
             }
+            (Step::Method("keyvalue", _), Value::Object(members)) => {
+                let id = self.object_ids.of(item, [self.document, self.variables]);
+                each(members, |member| next(&key_value(member, id)))
+            }
             (Step::Descendants(from, to), _) => descend(item, 0, (*from, *to), next),
             (Step::Filter(predicate), _) => {
                 match self.test(predicate, Scope { current: item, ..scope })? {
@@ -239,7 +273,7 @@ impl<'a> Query<'a> {
                 next(&self.moment(name, arguments, item, ty)?)
             }
             (Step::Method(name, arguments), _) => {
-                each(call_method(name, arguments, item, self.context)?, |result| next(&result))
+                next(&call_method(name, arguments, item, self.context)?)
             }
         }
     }

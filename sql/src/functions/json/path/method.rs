@@ -15,22 +15,21 @@ pub(super) fn number(value: impl Display) -> Value<'static> {
     Value::Number(value.to_string().into())
 }
 
-/// The items that a method makes of one.
+/// The item that a method makes of another.
 pub(super) fn call_method<'a>(
     name: &str,
     arguments: &[Value<'_>],
     item: &Value<'a>,
     context: &Context,
-) -> Result<Vec<Value<'a>>> {
+) -> Result<Value<'a>> {
     let only = |kinds: &str| {
         error!(
             NonNumericSqlJsonItem,
             "jsonpath item method .{name}() can only be applied to {kinds}"
         )
     };
-    let result = match (name, item) {
+    Ok(match (name, item) {
         ("type", _) => Value::String(type_name(item).into()),
-        ("keyvalue", Value::Object(members)) => return Ok(members.iter().map(key_value).collect()),
         ("keyvalue", _) => {
             bail!(
                 SqlJsonObjectNotFound,
@@ -59,8 +58,7 @@ pub(super) fn call_method<'a>(
         }
         ("string" | "boolean", _) => return Err(only("a boolean, string, or numeric value")),
         _ => return Err(only("a string or numeric value")),
-    };
-    Ok(vec![result])
+    })
 }
 
 fn type_name(item: &Value<'_>) -> &'static str {
@@ -75,10 +73,10 @@ fn type_name(item: &Value<'_>) -> &'static str {
     }
 }
 
-/// PostgreSQL's `id` is an offset into its own storage, and 0 for the whole document.
-fn key_value<'a>((key, value): &(Cow<'a, str>, Value<'a>)) -> Value<'a> {
+/// What `.keyvalue()` makes of a member of the object with this id.
+pub(super) fn key_value<'a>((key, value): &(Cow<'a, str>, Value<'a>), id: usize) -> Value<'a> {
     let members =
-        [("id", number(0)), ("key", Value::String(key.clone())), ("value", value.clone())];
+        [("id", number(id)), ("key", Value::String(key.clone())), ("value", value.clone())];
     Value::Object(members.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }
 

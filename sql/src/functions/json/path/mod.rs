@@ -1,21 +1,28 @@
 //! Functions and operators that query a `jsonb` document with a path.
 
 mod evaluate;
+mod extraction;
 mod method;
 mod moment;
+mod object_id;
 mod predicate;
+mod standard;
+mod table;
+mod template;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
 use self::evaluate::{Query, is_suppressible};
-use crate::registry::native::{Arguments, ArrayOf, Bool, JsonPath, Jsonb, Native, Text};
-use crate::registry::{Body, Call, Kernel, Param, Registry, Rows};
+pub(crate) use self::extraction::{Extract, Extraction, Fallback, Wrapper};
+pub(crate) use self::standard::{Subject, extract};
+pub(crate) use self::table::{RowPattern, table};
+use crate::registry::native::{Arguments, ArrayOf, Bool, JsonPath, Jsonb, Native};
+use crate::registry::{Body, Call, Kernel, Registry, Rows};
 use crate::types::Type;
+use crate::values::json::Value;
 use crate::values::json::path::Path;
-use crate::values::json::{Value, as_text};
 use crate::values::{convert, parse};
 use crate::{Result, Typed};
 
@@ -41,22 +48,8 @@ pub(super) fn register(registry: &mut Registry) {
         Ok(items(query, silent)?.first().map(|item| item.to_text().into()))
     });
 
-    let jsonb = || Param::Is(Type::Jsonb);
-    silent::<Bool>(registry, "@?", jsonb(), exists);
-    silent::<Bool>(registry, "@@", jsonb(), matches);
-    silent::<Bool>(registry, "json_exists", Param::Any, |query, _| {
-        Ok(Some(exists(query, true)?.unwrap_or(false)))
-    });
-    silent::<Jsonb>(registry, "json_query", Param::Any, |query, _| {
-        Ok(only_item(query)?.map(|item| item.to_text().into()))
-    });
-    silent::<Text>(registry, "json_value", Param::Any, |query, _| match only_item(query)? {
-        Some(Value::Bool(value)) => Ok(Some(if value { "t" } else { "f" }.into())),
-        Some(item) if item.is_scalar() => {
-            Ok(as_text(&item.to_text())?.map(|text| Cow::Owned(text.into_owned())))
-        }
-        _ => Ok(None),
-    });
+    silent::<Bool>(registry, "@?", exists);
+    silent::<Bool>(registry, "@@", matches);
 }
 
 /// Adds a function of `(target, path, vars, silent)` under each name.
@@ -75,19 +68,14 @@ fn functions<R: Native>(registry: &mut Registry, names: [&'static str; 2], finis
 }
 
 /// Adds a function of a document and a path, which has no variables and silences errors.
-fn silent<R: Native>(
-    registry: &mut Registry,
-    name: &'static str,
-    target: Param,
-    finish: Finish<R>,
-) {
+fn silent<R: Native>(registry: &mut Registry, name: &'static str, finish: Finish<R>) {
     let body = Body::scalar(move |mut call| {
         for (text, ty) in [("{}", Type::Jsonb), ("true", Type::Bool)] {
             call.args.push(Typed::constant(parse(text, &ty, call.context)?, ty));
         }
         querying::<R>(name, call, finish)
     });
-    registry.add(name, [target, Type::JsonPath.into()], R::ty(), body);
+    registry.add(name, [Type::Jsonb, Type::JsonPath], R::ty(), body);
 }
 
 fn querying<R: Native>(name: &'static str, call: Call<'_>, finish: Finish<R>) -> Result<Typed> {
@@ -96,10 +84,10 @@ fn querying<R: Native>(name: &'static str, call: Call<'_>, finish: Finish<R>) ->
         .map(|(arg, ty)| convert(arg, &ty, call.context))
         .collect::<Result<Vec<_>>>()?;
     let context = Arc::clone(call.context);
-    let uses_zone = name.ends_with("_tz") || name.starts_with("json_");
+    let uses_zone = name.ends_with("_tz");
     let evaluate = move |args: &[ArrayRef], rows: usize| {
         let read = Inputs::reader(args);
-        let mut parsed: Option<(&str, Path)> = None;
+        let mut last = LastPath::default();
 
         let mut results = Vec::with_capacity(rows);
         for row in 0..rows {
@@ -107,20 +95,28 @@ fn querying<R: Native>(name: &'static str, call: Call<'_>, finish: Finish<R>) ->
                 results.push(None);
                 continue;
             };
-            let (_, path) = match parsed.take().filter(|(text, _)| *text == path_text) {
-                Some(same) => parsed.insert(same),
-                None => parsed.insert((path_text, Path::parse(path_text)?)),
-            };
+            let path = last.parse(path_text)?;
             let (document, variables) = (&Value::parse(json)?, &Value::parse(variables)?);
             if !matches!(variables, Value::Object(_)) {
                 bail!(InvalidParameterValue, "\"vars\" argument is not an object");
             }
-            let query = Query { path, document, variables, context: &context, uses_zone };
+            let query = Query { uses_zone, ..Query::new(path, document, variables, &context) };
             results.push(finish(&query, silent)?);
         }
         Ok(R::collect(results))
     };
     Ok(Kernel::new(name, R::ty(), evaluate).with_short_constants().call(args))
+}
+
+/// The path of the previous row, which is most often that of the next.
+#[derive(Default)]
+struct LastPath<'a>(Option<(&'a str, Path)>);
+
+impl<'a> LastPath<'a> {
+    fn parse(&mut self, text: &'a str) -> Result<&Path> {
+        let same = self.0.take().filter(|(last, _)| *last == text).map(|(_, path)| path);
+        Ok(&self.0.insert((text, same.map_or_else(|| Path::parse(text), Ok)?)).1)
+    }
 }
 
 /// Nothing in place of an error that may be silenced.
@@ -136,12 +132,6 @@ fn items<'a>(query: &Query<'a>, silent: bool) -> Result<Vec<Value<'a>>> {
     let mut items = Vec::new();
     hushed(query.collect(&mut items), silent)?;
     Ok(items)
-}
-
-fn only_item<'a>(query: &Query<'a>) -> Result<Option<Value<'a>>> {
-    let mut items = Vec::new();
-    let complete = hushed(query.collect(&mut items), true)?;
-    Ok(complete.filter(|()| items.len() == 1).and(items.pop()))
 }
 
 fn exists(query: &Query<'_>, silent: bool) -> Result<Option<bool>> {

@@ -3,15 +3,17 @@
 //! An item keeps its type and its ISO text. That text reads as any type that the item converts to.
 
 use std::cmp::Ordering;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use arrow::array::ArrayRef;
 use regex::Regex;
 
 use super::evaluate::Query;
+use super::template::{self, Reading};
 use crate::types::{NO_TYPMOD, Type};
 use crate::values::json::{Value, export};
 use crate::values::{Lambda, cast, parse, typmod};
-use crate::{Error, Result};
+use crate::{Context, Error, Result};
 
 /// The type that a method makes, if it is one of these. `Unknown` lets the text decide.
 pub(super) fn type_of_method(name: &str) -> Option<Type> {
@@ -51,11 +53,7 @@ impl Query<'_> {
         };
         let precision = match arguments {
             [Value::Number(digits)] => typmod(&to, &[digits.parse().unwrap_or(i32::MAX)])?,
-            [_] => {
-                return Err(Error::unsupported(
-                    "a template in the jsonpath item method .datetime()",
-                ));
-            }
+            [Value::String(template)] => return by_template(text, template),
             _ => NO_TYPMOD,
         };
         let unrecognized = || {
@@ -122,13 +120,51 @@ impl Query<'_> {
     /// The ISO text of `text::from::to(precision)`.
     fn restated(&self, text: &str, from: &Type, to: &Type, precision: i32) -> Result<String> {
         let value = parse(text, from, self.context)?.to_array()?;
-        let value = Lambda::unary(from, |value| cast(value, to, precision, self.context))?
-            .apply(&[value])?;
-        let text = export(&value, to, self.context)?.value(0).trim_matches('"').to_owned();
-        // Unlike `to_json`, a path always shows the minutes of a time's offset.
-        let lacks_minutes = *to == Type::Timetz && text.matches(':').count() == 2;
-        Ok(if lacks_minutes { text + ":00" } else { text })
+        restated(value, from, to, precision, self.context)
     }
+}
+
+/// Whether values of a type are dates or times to a path.
+pub(super) fn is_moment(ty: &Type) -> bool {
+    matches!(ty, Type::Date | Type::Time | Type::Timetz | Type::Timestamp | Type::Timestamptz)
+}
+
+/// The text of an item, from what `to_json` makes of its value.
+pub(super) fn iso_text(json: &str, ty: &Type) -> String {
+    let text = json.trim_matches('"').to_owned();
+    // Unlike `to_json`, a path always shows the minutes of a time's offset.
+    let lacks_minutes = *ty == Type::Timetz && text.matches(':').count() == 2;
+    if lacks_minutes { text + ":00" } else { text }
+}
+
+/// The ISO text of `value::to(precision)`, for an array of one value of type `from`.
+fn restated(
+    value: ArrayRef,
+    from: &Type,
+    to: &Type,
+    precision: i32,
+    context: &Arc<Context>,
+) -> Result<String> {
+    let value =
+        Lambda::unary(from, |value| cast(value, to, precision, context))?.apply(&[value])?;
+    Ok(iso_text(export(&value, to, context)?.value(0), to))
+}
+
+fn by_template(text: &str, template: &str) -> Result<Value<'static>> {
+    let Reading { ty, local, offset } = template::read(text, template)?;
+    let local_type = match &ty {
+        Type::Timestamptz => &Type::Timestamp,
+        Type::Timetz => &Type::Time,
+        other => other,
+    };
+    let utc = Arc::new(Context::detached());
+    let mut text = restated(local, &Type::Timestamptz, local_type, NO_TYPMOD, &utc)?;
+    if has_zone(&ty) {
+        let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.abs() / 60);
+        let end = text.trim_end_matches(" BC").len();
+        text.insert_str(end, &format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60));
+    }
+    Ok(Value::Moment(Box::new((ty, text))))
 }
 
 /// The type that ISO text has the parts of, and where its offset starts.
