@@ -179,3 +179,6 @@ SELECT j, j IS JSON "any", j IS NOT JSON SCALAR AS b, j::bytea IS JSON OBJECT WI
 -- case: is-json-of-a-number
 -- error
 SELECT 1 IS JSON;
+
+-- case: array-of-a-query-of-documents
+SELECT JSON_ARRAY(SELECT '[1]' FORMAT JSON) AS a, JSON_ARRAY(SELECT j FROM (VALUES ('{}')) v(j) FORMAT JSON RETURNING jsonb) AS b;

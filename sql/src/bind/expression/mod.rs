@@ -4,6 +4,7 @@ mod bits;
 mod call;
 mod coerce;
 mod column_name;
+mod column_type;
 mod compare;
 mod conditional;
 mod container;
@@ -172,9 +173,10 @@ impl Binder<'_> {
             ExprKind::Special(SpecialForm::NullIf, args) => self.nullif(&args[0], &args[1]),
             ExprKind::Special(SpecialForm::Grouping, args) => self.grouping_call(args),
             ExprKind::Special(form, args) => self.extreme(*form, args),
-            ExprKind::Call(call) => {
-                self.json_record(call, &[])?.map_or_else(|| self.call(call), Ok)
-            }
+            ExprKind::Call(call) => match self.json_record(call, &[])? {
+                Some((value, _)) => Ok(value),
+                None => self.call(call),
+            },
             ExprKind::Json(json) => self.json(json),
         }
     }

@@ -105,7 +105,8 @@ impl RecordFunction {
             Yield::Set => record.array(),
             Yield::Validity => Type::Bool,
         };
-        let name = format!("{}[{}]", self.name, columns.iter().map(|it| it.typmod).format(","));
+        // The ending marks a kernel that may fail, so that conditions before it guard it.
+        let name = format!("{}[{}]_in", self.name, columns.iter().map(|it| it.typmod).format(","));
         let kernel = Kernel::new(name, returns, move |args, rows| {
             if self.yields != Yield::Validity {
                 return self.populate(&filler, &args[0], &args[1]);

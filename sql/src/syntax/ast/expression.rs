@@ -157,6 +157,14 @@ pub struct TypeName {
     pub(crate) at: usize,
 }
 
+/// The type of a column or result whose values are read from documents or records.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ColumnType {
+    pub(crate) name: TypeName,
+    /// The pairs of brackets after it, which tell an array's dimensions where no constant does.
+    pub(crate) dimensions: usize,
+}
+
 impl ExprKind {
     pub(crate) fn at(self, at: usize) -> Expr {
         Expr { kind: self, at }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Expr, Query, TypeName};
+use super::{ColumnType, Expr, Query};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Alias {
@@ -45,7 +45,7 @@ pub(crate) enum AsOf {
 pub(crate) struct TableFunction {
     pub(crate) call: Expr,
     /// The columns of a function that returns `record`.
-    pub(crate) definitions: Vec<(String, TypeName)>,
+    pub(crate) definitions: Vec<(String, ColumnType)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

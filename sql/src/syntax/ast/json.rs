@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Expr, TypeName};
+use super::{Call, ColumnType, Expr};
 use crate::functions::json::{Extract, Rules};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "it is held behind a pointer")]
 pub(crate) enum JsonExpr {
     /// `JSON(value)`
     Parse {
@@ -55,7 +56,7 @@ pub(crate) struct JsonValue {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Returning {
-    pub(crate) ty: TypeName,
+    pub(crate) ty: ColumnType,
     pub(crate) format: Option<JsonFormat>,
 }
 

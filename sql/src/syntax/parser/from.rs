@@ -4,11 +4,11 @@ use super::Parser;
 use super::operator::Precedence;
 use crate::Result;
 use crate::syntax::ast::{
-    Alias, AsOf, Expr, FromItem, Join, JoinCondition, JoinKind, Source, Table, TableFunction,
-    TypeName,
+    Alias, AsOf, ColumnType, Expr, FromItem, Join, JoinCondition, JoinKind, Source, Table,
+    TableFunction,
 };
 
-type Definitions = Vec<(String, TypeName)>;
+type Definitions = Vec<(String, ColumnType)>;
 
 impl Parser<'_> {
     /// An item, and all that is joined to it.
@@ -179,7 +179,23 @@ impl Parser<'_> {
     }
 
     fn definitions(&mut self) -> Result<Definitions> {
-        self.parenthesized(|parser| parser.list(|parser| Ok((parser.name()?, parser.type_name()?))))
+        self.parenthesized(|parser| {
+            parser.list(|parser| {
+                let definition = (parser.name()?, parser.column_type()?);
+                match parser.sees("collate") {
+                    true => parser.unsupported("COLLATE in a column definition list"),
+                    false => Ok(definition),
+                }
+            })
+        })
+    }
+
+    pub(super) fn column_type(&mut self) -> Result<ColumnType> {
+        let start = self.next;
+        let name = self.type_name()?;
+        let tokens = self.tokens[start..self.next].iter();
+        let dimensions = tokens.filter(|token| &self.text[token.at..token.end] == "[").count();
+        Ok(ColumnType { name, dimensions })
     }
 
     fn alias(&mut self) -> Result<Option<Alias>> {

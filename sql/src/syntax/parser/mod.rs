@@ -34,6 +34,10 @@ pub(super) struct Parser<'a> {
     tables: Vec<Vec<String>>,
 }
 
+fn is_column_name(word: &str) -> bool {
+    matches!(reservation(word), Reservation::Unreserved | Reservation::ColumnName)
+}
+
 impl<'a> Parser<'a> {
     /// Applies a rule that must take all of `text`.
     pub(super) fn whole<T>(text: &'a str, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
@@ -160,7 +164,12 @@ impl<'a> Parser<'a> {
         if self.sees("(") { self.parenthesized(|parser| parser.list(item)) } else { Ok(Vec::new()) }
     }
 
+    /// A name that need not be there. `FORMAT JSON` is then a clause, and no alias.
     fn name_if(&mut self, allowed: impl FnOnce(&str) -> bool) -> Option<String> {
+        if self.sees("format json") { None } else { self.take_name(allowed) }
+    }
+
+    fn take_name(&mut self, allowed: impl FnOnce(&str) -> bool) -> Option<String> {
         let name = match self.peek() {
             TokenKind::Word(word) if allowed(word) => word.clone(),
             TokenKind::QuotedName(name) => name.clone(),
@@ -171,19 +180,17 @@ impl<'a> Parser<'a> {
     }
 
     fn optional_name(&mut self) -> Option<String> {
-        self.name_if(|word| {
-            matches!(reservation(word), Reservation::Unreserved | Reservation::ColumnName)
-        })
+        self.name_if(is_column_name)
     }
 
     /// The name of a column, a table or the like.
     fn name(&mut self) -> Result<String> {
-        self.optional_name().ok_or_else(|| self.unexpected())
+        self.take_name(is_column_name).ok_or_else(|| self.unexpected())
     }
 
     /// A name where any key word may be one.
     fn label(&mut self) -> Result<String> {
-        self.name_if(|_| true).ok_or_else(|| self.unexpected())
+        self.take_name(|_| true).ok_or_else(|| self.unexpected())
     }
 
     fn dotted_name(&mut self) -> Result<Vec<String>> {

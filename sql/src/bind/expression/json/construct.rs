@@ -128,7 +128,7 @@ impl Binder<'_> {
         }
         if !converts(&document.ty, &column.ty, Coercion::Assignment) {
             let error = error!(CannotCoerce, "cannot cast type {} to {}", document.ty, column.ty);
-            return Err(error.at(returning.ty.at));
+            return Err(error.at(returning.ty.name.at));
         }
         json::assign(document, &column, self.context)
     }

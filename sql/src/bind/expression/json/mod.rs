@@ -68,21 +68,21 @@ impl Binder<'_> {
 
 /// The type after `RETURNING`, as a column called `name`.
 fn returned_type(returning: &Returning, name: &str) -> Result<Column> {
-    let (ty, typmod) = returning.ty.resolve()?;
-    let refusal = match (&ty, returning.format.as_ref().and_then(|it| it.encoding.as_deref())) {
-        (Type::Record(_) | Type::Void | Type::Unknown, _) => {
-            Error::unsupported("returning a pseudo-type from an SQL/JSON function")
-        }
-        _ if returning.ty.interval_fields.is_some() => {
-            Error::unsupported("returning an interval with fields from an SQL/JSON function")
-        }
-        (_, None) | (Type::Bytea, Some("utf8")) => {
-            return Ok(Column { typmod, ..Column::new(name, ty) });
-        }
-        (Type::Bytea, Some(_)) => other_encoding(),
-        (_, Some(_)) => Error::unsupported("a JSON encoding for an output type other than bytea"),
-    };
-    Err(refusal.at(returning.ty.at))
+    let column = returning.ty.column(name)?;
+    let refusal =
+        match (&column.ty, returning.format.as_ref().and_then(|it| it.encoding.as_deref())) {
+            (Type::Record(_) | Type::Void | Type::Unknown, _) => {
+                Error::unsupported("returning a pseudo-type from an SQL/JSON function")
+            }
+            (_, None) | (Type::Bytea, Some("utf8")) => {
+                return Ok(column);
+            }
+            (Type::Bytea, Some(_)) => other_encoding(),
+            (_, Some(_)) => {
+                Error::unsupported("a JSON encoding for an output type other than bytea")
+            }
+        };
+    Err(refusal.at(returning.ty.name.at))
 }
 
 fn other_encoding() -> Error {

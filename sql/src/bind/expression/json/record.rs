@@ -10,16 +10,16 @@ use crate::registry::Rows;
 use crate::syntax::ast::{self, ExprKind};
 use crate::types::{Column, NO_TYPMOD, Type};
 use crate::values::Coercion;
-use crate::{Error, Result, Typed};
+use crate::{Error, Result, SqlState, Typed};
 
 impl Binder<'_> {
-    /// The result of `call`, if it is a plain call of one of these functions. `defined` is its
-    /// column definition list, if it has one.
+    /// The result of `call` and the columns of its rows, if it is a plain call of one of these
+    /// functions. `defined` is its column definition list, if it has one.
     pub(in crate::bind) fn json_record(
         &mut self,
         call: &ast::Call,
         defined: &[Column],
-    ) -> Result<Option<Typed>> {
+    ) -> Result<Option<(Typed, Vec<Column>)>> {
         let Some(function) = RecordFunction::named(&call.name).filter(|_| call.is_plain()) else {
             return Ok(None);
         };
@@ -42,27 +42,42 @@ impl Binder<'_> {
             _ => (None, defined.to_vec()),
         };
         let result = function.call(base, document, &columns, self.context)?;
-        match function.yields {
+        let result = match function.yields {
             Yield::Set if !self.scope.clause.sets => {
-                Err(Error::unsupported("a set-returning function here"))
+                bail!(FeatureNotSupported, "set-returning functions are not allowed here")
             }
-            Yield::Set => Deferred::rows(Rows::of(result)).map(Some),
-            Yield::Row | Yield::Validity => Ok(Some(result)),
-        }
+            Yield::Set => Deferred::rows(Rows::of(result))?,
+            Yield::Row | Yield::Validity => result,
+        };
+        Ok(Some((result, columns)))
     }
 
     /// The row that supplies what a document lacks, and its columns with their modifiers.
     fn base_row(&mut self, written: &ast::Expr) -> Result<(Typed, Vec<Column>)> {
-        let row = self.expr(written)?;
+        if let ExprKind::Cast(null, ty) = &written.kind
+            && matches!(null.kind, ExprKind::Null)
+            && !ty.array
+            && let Err(no_type) = ty.resolve()
+        {
+            return self.null_row_of_table(ty).map_err(|error| match error.state {
+                SqlState::UndefinedTable => no_type,
+                _ => error,
+            });
+        }
+        let (row, fields) = match &written.kind {
+            ExprKind::Row(items) => {
+                let fields = self.expanded(items)?;
+                let numbered =
+                    (1..).zip(&fields).map(|(n, it)| Field::new(format!("f{n}"), it.value.clone()));
+                (self.record(numbered.collect())?, Some(fields))
+            }
+            ExprKind::Name(name) | ExprKind::Star(name) => {
+                (self.expr(written)?, self.range(name, written.at)?.map(|range| range.fields))
+            }
+            _ => (self.expr(written)?, None),
+        };
         let Type::Record(types) = &row.ty else {
             bail!(DatatypeMismatch, "the first argument must be a row, not of type {}", row.ty);
-        };
-        let fields: Option<Vec<Field>> = match &written.kind {
-            ExprKind::Row(items) => Some(self.expanded(items)?),
-            ExprKind::Name(name) | ExprKind::Star(name) => {
-                self.range(name, written.at)?.map(|range| range.fields)
-            }
-            _ => None,
         };
         let fields = fields.filter(|fields| fields.len() == types.len());
         let mut columns = Vec::new();
@@ -81,5 +96,27 @@ impl Binder<'_> {
             columns.push(Column { typmod, ..Column::new(name, ty.clone()) });
         }
         Ok((row, columns))
+    }
+
+    /// `NULL::name`, for the name of a table, which in PostgreSQL is also that of its row type.
+    fn null_row_of_table(&mut self, ty: &ast::TypeName) -> Result<(Typed, Vec<Column>)> {
+        let name = ty.schema.iter().chain([&ty.name]).cloned().collect();
+        let table = ast::Table { name, only: false, as_of: None, sample: None };
+        let select = ast::Select {
+            items: vec![(ExprKind::Star(Vec::new()).at(ty.at), None)],
+            from: vec![ast::FromItem {
+                source: ast::Source::Table(table.into()),
+                alias: None,
+                at: ty.at,
+            }],
+            ..ast::Select::default()
+        };
+        let mut columns = Vec::new();
+        for field in self.subquery(&ast::QueryBody::Select(select.into()).into())?.fields {
+            let value = self.plain(field.value)?;
+            columns.push(Column { typmod: value.typmod, ..Column::new(field.name, value.ty) });
+        }
+        let fields = columns.iter().map(|column| (column.name.clone(), column.ty.clone()));
+        Ok((Typed::null(Type::Record(fields.collect()))?, columns))
     }
 }

@@ -20,6 +20,8 @@ pub(super) struct Query<'a> {
     pub(super) context: &'a Arc<Context>,
     /// Whether dates and times may be converted in the connection's time zone.
     pub(super) uses_zone: bool,
+    /// Whether the caller hides the errors that the data causes.
+    pub(super) silent: bool,
     pub(super) object_ids: ObjectIds,
 }
 
@@ -32,6 +34,14 @@ pub(super) struct Scope<'s, 'a> {
     last: i64,
     /// Whether a step that does not fit an item's structure yields nothing, rather than an error.
     lenient: bool,
+    /// Whether an error that the data causes will be hidden, as it is within a predicate.
+    silent: bool,
+}
+
+impl Scope<'_, '_> {
+    pub(super) fn silenced(self) -> Self {
+        Self { silent: true, ..self }
+    }
 }
 
 /// Whether more items are wanted.
@@ -66,6 +76,7 @@ impl<'a> Query<'a> {
         document: &'a Value<'a>,
         variables: &'a Value<'a>,
         context: &'a Arc<Context>,
+        silent: bool,
     ) -> Self {
         Self {
             path,
@@ -73,6 +84,7 @@ impl<'a> Query<'a> {
             variables,
             context,
             uses_zone: true,
+            silent,
             object_ids: ObjectIds::default(),
         }
     }
@@ -90,7 +102,7 @@ impl<'a> Query<'a> {
     }
 
     fn outermost(&self) -> Scope<'a, 'a> {
-        Scope { current: self.document, last: 0, lenient: !self.path.strict }
+        Scope { current: self.document, last: 0, lenient: !self.path.strict, silent: self.silent }
     }
 
     /// Whether a node has any item. Strict mode goes on after the first, to find errors.
@@ -262,7 +274,17 @@ impl<'a> Query<'a> {
                 let id = self.object_ids.of(item, [self.document, self.variables]);
                 each(members, |member| next(&key_value(member, id)))
             }
-            (Step::Descendants(from, to), _) => descend(item, 0, (*from, *to), next),
+            (Step::Descendants(from, to), _) => {
+                // PostgreSQL forgets a hidden error at the container itself, and goes on to its parts.
+                let mut forgives = scope.silent && *from == 0 && !item.is_scalar();
+                descend(item, 0, (*from, *to), &mut |found| match (
+                    std::mem::take(&mut forgives),
+                    next(found),
+                ) {
+                    (true, Err(error)) if is_suppressible(&error) => MORE,
+                    (_, flow) => flow,
+                })
+            }
             (Step::Filter(predicate), _) => {
                 match self.test(predicate, Scope { current: item, ..scope })? {
                     Some(true) => next(item),

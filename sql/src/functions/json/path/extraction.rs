@@ -17,6 +17,7 @@ use super::hushed;
 use crate::functions::json::input::{Reader, array_literal, is_bad_input};
 use crate::registry::native::{Native, Text};
 use crate::types::{Column, Type};
+use crate::values::json::path::Path;
 use crate::values::json::{Value, kind, unquote};
 use crate::values::{convert, nested, parse, print};
 use crate::{Context, Result, Typed};
@@ -94,8 +95,16 @@ impl Extraction {
         matches!(self.on_empty, Fallback::Error) || matches!(self.on_error, Fallback::Error)
     }
 
-    pub(super) fn find(&self, query: &Query<'_>) -> Result<Found> {
-        let found = hushed(self.evaluate(query), !matches!(self.on_error, Fallback::Error))?;
+    pub(super) fn find(
+        &self,
+        path: &Path,
+        document: &Value<'_>,
+        variables: &Value<'_>,
+        context: &Arc<Context>,
+    ) -> Result<Found> {
+        let silent = !matches!(self.on_error, Fallback::Error);
+        let query = Query::new(path, document, variables, context, silent);
+        let found = hushed(self.evaluate(&query), silent)?;
         if matches!((&found, &self.on_empty), (Some(Found::Empty), Fallback::Error)) {
             bail!(NoSqlJsonItem, "no SQL/JSON item found for {}", self.path_name());
         }

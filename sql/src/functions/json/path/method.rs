@@ -45,9 +45,13 @@ pub(super) fn call_method<'a>(
         ("string", Value::Moment(moment)) => Value::String(moment.1.clone().into()),
         (_, Value::Number(text) | Value::String(text)) => {
             let is_string = matches!(item, Value::String(_));
-            let modifiers =
-                arguments.iter().map(|digits| digits.to_text().parse().unwrap_or(i32::MAX));
-            let modifiers: Vec<i32> = modifiers.collect();
+            let modifiers = arguments.iter().map(|digits| digits.to_text().parse::<i32>());
+            let modifiers = modifiers.collect::<Result<Vec<_>, _>>().map_err(|_| {
+                error!(
+                    NonNumericSqlJsonItem,
+                    "an argument of jsonpath item method .{name}() is out of range for type integer"
+                )
+            })?;
             typmod(&Type::NUMERIC, &modifiers)?;
             conversion(name, &modifiers, text, is_string, context).ok_or_else(|| {
                 error!(
@@ -94,7 +98,7 @@ fn conversion(
         false => numeric()?.to_i64().ok(),
     };
     Some(match name {
-        "boolean" if is_string => Value::Bool(parse_bool(text)?),
+        "boolean" if is_string => Value::Bool(parse_bool(text).filter(|_| text.trim() == text)?),
         "boolean" => Value::Bool(text.parse::<i32>().ok()? != 0),
         "bigint" => number(integer()?),
         "integer" => number(i32::try_from(integer()?).ok()?),

@@ -26,26 +26,22 @@ use crate::values::json::path::Path;
 use crate::values::{convert, parse};
 use crate::{Result, Typed};
 
-/// Makes one row's result from its query, and whether errors in the data are silenced.
-type Finish<R> = fn(&Query<'_>, bool) -> Result<Option<<R as Native>::Out<'static>>>;
+/// Makes one row's result from its query.
+type Finish<R> = fn(&Query<'_>) -> Result<Option<<R as Native>::Out<'static>>>;
 
 pub(super) fn register(registry: &mut Registry) {
     functions::<Bool>(registry, ["jsonb_path_exists", "jsonb_path_exists_tz"], exists);
     functions::<Bool>(registry, ["jsonb_path_match", "jsonb_path_match_tz"], matches);
-    functions::<ArrayOf<Jsonb>>(
-        registry,
-        ["jsonb_path_query", "jsonb_path_query_tz"],
-        |query, silent| {
-            Ok(Some(items(query, silent)?.iter().map(|item| Some(item.to_text().into())).collect()))
-        },
-    );
+    functions::<ArrayOf<Jsonb>>(registry, ["jsonb_path_query", "jsonb_path_query_tz"], |query| {
+        Ok(Some(items(query)?.iter().map(|item| Some(item.to_text().into())).collect()))
+    });
     let names = ["jsonb_path_query_array", "jsonb_path_query_array_tz"];
-    functions::<Jsonb>(registry, names, |query, silent| {
-        Ok(Some(Value::Array(items(query, silent)?).to_text().into()))
+    functions::<Jsonb>(registry, names, |query| {
+        Ok(Some(Value::Array(items(query)?).to_text().into()))
     });
     let names = ["jsonb_path_query_first", "jsonb_path_query_first_tz"];
-    functions::<Jsonb>(registry, names, |query, silent| {
-        Ok(items(query, silent)?.first().map(|item| item.to_text().into()))
+    functions::<Jsonb>(registry, names, |query| {
+        Ok(items(query)?.first().map(|item| item.to_text().into()))
     });
 
     silent::<Bool>(registry, "@?", exists);
@@ -100,8 +96,9 @@ fn querying<R: Native>(name: &'static str, call: Call<'_>, finish: Finish<R>) ->
             if !matches!(variables, Value::Object(_)) {
                 bail!(InvalidParameterValue, "\"vars\" argument is not an object");
             }
-            let query = Query { uses_zone, ..Query::new(path, document, variables, &context) };
-            results.push(finish(&query, silent)?);
+            let query =
+                Query { uses_zone, ..Query::new(path, document, variables, &context, silent) };
+            results.push(finish(&query)?);
         }
         Ok(R::collect(results))
     };
@@ -128,21 +125,21 @@ fn hushed<T>(result: Result<T>, silent: bool) -> Result<Option<T>> {
 }
 
 /// The items, or those that precede a silenced error.
-fn items<'a>(query: &Query<'a>, silent: bool) -> Result<Vec<Value<'a>>> {
+fn items<'a>(query: &Query<'a>) -> Result<Vec<Value<'a>>> {
     let mut items = Vec::new();
-    hushed(query.collect(&mut items), silent)?;
+    hushed(query.collect(&mut items), query.silent)?;
     Ok(items)
 }
 
-fn exists(query: &Query<'_>, silent: bool) -> Result<Option<bool>> {
-    hushed(query.has_items(), silent)
+fn exists(query: &Query<'_>) -> Result<Option<bool>> {
+    hushed(query.has_items(), query.silent)
 }
 
-fn matches(query: &Query<'_>, silent: bool) -> Result<Option<bool>> {
-    match items(query, silent)?[..] {
+fn matches(query: &Query<'_>) -> Result<Option<bool>> {
+    match items(query)?[..] {
         [Value::Bool(value)] => Ok(Some(value)),
         [Value::Null] => Ok(None),
-        _ if silent => Ok(None),
+        _ if query.silent => Ok(None),
         _ => bail!(SingletonSqlJsonItemRequired, "single boolean result is expected"),
     }
 }

@@ -3,17 +3,13 @@
 //! An item keeps its type and its ISO text. That text reads as any type that the item converts to.
 
 use std::cmp::Ordering;
-use std::sync::{Arc, LazyLock};
-
-use arrow::array::ArrayRef;
-use regex::Regex;
 
 use super::evaluate::Query;
 use super::template::{self, Reading};
+use crate::Result;
 use crate::types::{NO_TYPMOD, Type};
 use crate::values::json::{Value, export};
 use crate::values::{Lambda, cast, parse, typmod};
-use crate::{Context, Error, Result};
 
 /// The type that a method makes, if it is one of these. `Unknown` lets the text decide.
 pub(super) fn type_of_method(name: &str) -> Option<Type> {
@@ -52,15 +48,20 @@ impl Query<'_> {
             );
         };
         let precision = match arguments {
-            [Value::Number(digits)] => typmod(&to, &[digits.parse().unwrap_or(i32::MAX)])?,
-            [Value::String(template)] => return by_template(text, template),
+            [Value::Number(digits)] => {
+                let digits = digits.parse().map_err(|_| {
+                    error!(InvalidArgumentForSqlJsonDatetime, "precision of jsonpath item method .{name}() is out of range for type integer")
+                })?;
+                typmod(&to, &[digits])?
+            }
+            [Value::String(template)] => return template::read(text, template).map(item_of),
             _ => NO_TYPMOD,
         };
         let unrecognized = || {
             error!(InvalidArgumentForSqlJsonDatetime, "{name} format is not recognized: \"{text}\"")
         };
-        let (from, offset) = recognize(text)?.ok_or_else(unrecognized)?;
-        parse(text, &from, self.context).map_err(|_| unrecognized())?;
+        let mut reading = template::read(text, &iso_template(text)).map_err(|_| unrecognized())?;
+        let from = reading.ty.clone();
         let to = if to == Type::Unknown { from.clone() } else { to };
         let converts = match (&from, &to) {
             (Type::Date, _) => has_date(&to),
@@ -73,17 +74,16 @@ impl Query<'_> {
         }
         self.check_zone(&from, &to)?;
 
-        // A `timestamptz` that stays one is shown at the offset that it was written with.
-        let text = if from == Type::Timestamptz && from == to {
-            let (local, offset) = text.split_at(offset);
-            let zoned =
-                self.restated(&format!("00:00{offset}"), &Type::Timetz, &Type::Timetz, NO_TYPMOD)?;
-            self.restated(local, &Type::Timestamp, &Type::Timestamp, precision)?
-                + &zoned["00:00:00".len()..]
-        } else {
-            self.restated(text, &from, &to, precision)?
-        };
-        Ok(Value::Moment(Box::new((to, text))))
+        if from != to {
+            let text = self.restated(&reading.text(), &from, &to, precision)?;
+            return Ok(Value::Moment(Box::new((to, text))));
+        }
+        // A value that keeps its type is shown at the offset that it was written with.
+        if precision != NO_TYPMOD {
+            let local = if has_date(&to) { Type::Timestamp } else { Type::Time };
+            reading.local = self.restated(&reading.local, &local, &local, precision)?;
+        }
+        Ok(item_of(reading))
     }
 
     /// The order of two items, unless only one has a date.
@@ -97,12 +97,19 @@ impl Query<'_> {
         }
         self.check_zone(left_type, right_type)?;
         let common = match (has_date(left_type), has_zone(left_type) || has_zone(right_type)) {
+            _ if left_type == right_type => left_type.clone(),
             (true, true) => Type::Timestamptz,
             (true, false) => Type::Timestamp,
             (false, true) => Type::Timetz,
             (false, false) => Type::Time,
         };
-        Ok(parse(left, &common, self.context)?.partial_cmp(&parse(right, &common, self.context)?))
+        Ok(match [left, right].map(|text| parse(text, &common, self.context)) {
+            [Ok(left), Ok(right)] => left.partial_cmp(&right),
+            // Dates reach further than timestamps.
+            [Err(_), Ok(_)] if *left_type == Type::Date => Some(Ordering::Greater),
+            [Ok(_), Err(_)] if *right_type == Type::Date => Some(Ordering::Less),
+            [Err(error), _] | [_, Err(error)] => return Err(error),
+        })
     }
 
     fn check_zone(&self, from: &Type, to: &Type) -> Result<()> {
@@ -120,7 +127,8 @@ impl Query<'_> {
     /// The ISO text of `text::from::to(precision)`.
     fn restated(&self, text: &str, from: &Type, to: &Type, precision: i32) -> Result<String> {
         let value = parse(text, from, self.context)?.to_array()?;
-        restated(value, from, to, precision, self.context)
+        let convert = Lambda::unary(from, |value| cast(value, to, precision, self.context))?;
+        Ok(iso_text(export(&convert.apply(&[value])?, to, self.context)?.value(0), to))
     }
 }
 
@@ -137,53 +145,19 @@ pub(super) fn iso_text(json: &str, ty: &Type) -> String {
     if lacks_minutes { text + ":00" } else { text }
 }
 
-/// The ISO text of `value::to(precision)`, for an array of one value of type `from`.
-fn restated(
-    value: ArrayRef,
-    from: &Type,
-    to: &Type,
-    precision: i32,
-    context: &Arc<Context>,
-) -> Result<String> {
-    let value =
-        Lambda::unary(from, |value| cast(value, to, precision, context))?.apply(&[value])?;
-    Ok(iso_text(export(&value, to, context)?.value(0), to))
+fn item_of(reading: Reading) -> Value<'static> {
+    Value::Moment(Box::new((reading.ty.clone(), reading.text())))
 }
 
-fn by_template(text: &str, template: &str) -> Result<Value<'static>> {
-    let Reading { ty, local, offset } = template::read(text, template)?;
-    let local_type = match &ty {
-        Type::Timestamptz => &Type::Timestamp,
-        Type::Timetz => &Type::Time,
-        other => other,
+/// The one of the ISO templates that may fit a text.
+fn iso_template(text: &str) -> String {
+    let Some((before, after)) = text.split_once(':') else { return "YYYY-MM-DD".into() };
+    let date = match (before.contains('-'), before.contains('T')) {
+        (false, _) => "",
+        (true, false) => "YYYY-MM-DD ",
+        (true, true) => "YYYY-MM-DD\"T\"",
     };
-    let utc = Arc::new(Context::detached());
-    let mut text = restated(local, &Type::Timestamptz, local_type, NO_TYPMOD, &utc)?;
-    if has_zone(&ty) {
-        let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.abs() / 60);
-        let end = text.trim_end_matches(" BC").len();
-        text.insert_str(end, &format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60));
-    }
-    Ok(Value::Moment(Box::new((ty, text))))
-}
-
-/// The type that ISO text has the parts of, and where its offset starts.
-fn recognize(text: &str) -> Result<Option<(Type, usize)>> {
-    static PARTS: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
-        Regex::new(
-            r"^(\d+-\d+-\d+)?(?:(?:^|[ T])(\d+:\d+:\d+(?:\.\d{1,6})?) ?([+-]\d+(?::\d+)?|Z|UTC|GMT)?)?$",
-        )
-    });
-    let Some(parts) = PARTS.as_ref().map_err(Error::internal)?.captures(text) else {
-        return Ok(None);
-    };
-    let ty = match [1, 2, 3].map(|group| parts.get(group).is_some()) {
-        [true, false, _] => Type::Date,
-        [true, true, false] => Type::Timestamp,
-        [true, true, true] => Type::Timestamptz,
-        [false, true, false] => Type::Time,
-        [false, true, true] => Type::Timetz,
-        [false, false, _] => return Ok(None),
-    };
-    Ok(Some((ty, parts.get(3).map_or(text.len(), |offset| offset.start()))))
+    let fraction = if after.contains('.') { ".US" } else { "" };
+    let has_zone = after.trim_end().contains(|c: char| !c.is_ascii_digit() && c != ':' && c != '.');
+    format!("{date}HH24:MI:SS{fraction}{}", if has_zone { "TZ" } else { "" })
 }

@@ -14,6 +14,7 @@ type Verdict = Result<Option<bool>>;
 
 impl<'a> Query<'a> {
     pub(super) fn test(&self, predicate: &'a Predicate, scope: Scope<'_, 'a>) -> Verdict {
+        let scope = scope.silenced();
         let connect = |left, right, decisive: bool| -> Verdict {
             let left = self.test(left, scope)?;
             if left == Some(decisive) {

@@ -8,7 +8,6 @@ use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use itertools::Itertools;
 
 use super::LastPath;
-use super::evaluate::Query;
 use super::extraction::{Cell, Extraction, Finisher, Found};
 use super::moment::{is_moment, iso_text};
 use crate::functions::json::input::constant_row;
@@ -119,8 +118,7 @@ fn cells(documents: &Documents, extraction: &Extraction, args: &[ArrayRef]) -> R
     documents.for_each(args, |row, document, variables| {
         if paths.is_valid(row) {
             let path = last.parse(paths.value(row))?;
-            let query = Query::new(path, document, variables, &documents.context);
-            cells[row].found = extraction.find(&query)?;
+            cells[row].found = extraction.find(path, document, variables, &documents.context)?;
         }
         Ok(())
     })?;

@@ -116,8 +116,8 @@ impl Table {
     ) -> Result<()> {
         let context = &self.documents.context;
         let mut items = Vec::new();
-        let outcome = Query::new(&pattern.path, document, variables, context).collect(&mut items);
-        if hushed(outcome, !self.error_on_error)?.is_none() {
+        let query = Query::new(&pattern.path, document, variables, context, !self.error_on_error);
+        if hushed(query.collect(&mut items), query.silent)?.is_none() {
             return Ok(());
         }
         for (ordinal, item) in (1_usize..).zip(items) {
@@ -125,9 +125,7 @@ impl Table {
             let item = if let Value::Moment(it) = item { Value::String(it.1.into()) } else { item };
             for index in pattern.columns.clone() {
                 let found = match &self.columns[index] {
-                    (Some(path), extraction) => {
-                        extraction.find(&Query::new(path, &item, variables, context))?
-                    }
+                    (Some(path), extraction) => extraction.find(path, &item, variables, context)?,
                     (None, _) => Found::Text(ordinal.to_string()),
                 };
                 let column = &mut scan.columns[index];

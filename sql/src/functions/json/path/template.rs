@@ -5,15 +5,15 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::ArrayRef;
-
 use crate::datetime::Zone;
+use crate::datetime::calendar::{MONTHS, WEEKDAYS};
 use crate::datetime::input::Cursor;
 use crate::registry::native::{Native, Text, Timestamptz};
 use crate::registry::{Body, Call, Registry};
 use crate::types::Type;
 use crate::values::Lambda;
-use crate::{Context, Error, Result, Typed};
+use crate::values::json::export;
+use crate::{Context, Error, Result};
 
 const SEPARATORS: &str = "-./,':; ";
 const BAD_SEPARATOR: &str = "invalid datetime format separator";
@@ -21,10 +21,23 @@ const BAD_SEPARATOR: &str = "invalid datetime format separator";
 /// What a template finds in a text.
 pub(super) struct Reading {
     pub(super) ty: Type,
-    /// The date and time as they are written, as an array of one `timestamptz` in UTC.
-    pub(super) local: ArrayRef,
-    /// Seconds east of UTC.
-    pub(super) offset: i32,
+    /// The ISO text of the date and time as they are written.
+    pub(super) local: String,
+    /// Seconds east of UTC, if the type has a zone.
+    offset: Option<i32>,
+}
+
+impl Reading {
+    /// The ISO text, with any offset.
+    pub(super) fn text(&self) -> String {
+        let mut text = self.local.clone();
+        if let Some(offset) = self.offset {
+            let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.abs() / 60);
+            let end = text.trim_end_matches(" BC").len();
+            text.insert_str(end, &format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60));
+        }
+        text
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,8 +53,8 @@ enum Form {
     Number(usize),
     /// So many characters.
     Letters(usize),
-    /// A name of any length.
-    Name,
+    /// The longest of these names that comes next.
+    Name(&'static [&'static str]),
     /// `Y,YYY`
     Thousands,
 }
@@ -60,7 +73,9 @@ const PATTERNS: &[(&str, Part, Form)] = {
         ("TZH TZM OF TZ", Zone, Number(2)),
         ("A.D. B.C.", Date, Letters(4)), ("AD BC", Date, Letters(2)),
         ("A.M. P.M.", Time, Letters(4)), ("AM PM", Time, Letters(2)),
-        ("MONTH Month DAY Day RM", Date, Name), ("MON Mon DY Dy", Date, Letters(3)),
+        ("MONTH Month", Date, Name(&MONTHS)), ("DAY Day", Date, Name(&WEEKDAYS)),
+        ("RM", Date, Name(&["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"])),
+        ("MON Mon DY Dy", Date, Letters(3)),
         ("Y,YYY", Date, Thousands), ("YYYY IYYY", Date, Number(4)),
         ("YYY IYY IDDD DDD", Date, Number(3)), ("YY IY CC MM DD WW IW", Date, Number(2)),
         ("Y ID I D W Q J", Date, Number(1)),
@@ -122,15 +137,30 @@ pub(super) fn read(text: &str, template: &str) -> Result<Reading> {
             bail!(InvalidDatetimeFormat, "datetime format is not dated and not timed")
         }
     };
-    let local = to_timestamp(fields, format!("FX{patterns}"))?;
-    let instant = Timestamptz::downcast(&local).value(0);
-    Ok(Reading { ty, offset: offset.seconds(instant, text)?, local })
+    let functions = FUNCTIONS.as_ref().map_err(Clone::clone)?;
+    let function = if ty == Type::Date { &functions.to_date } else { &functions.to_timestamp };
+    let args = [fields, format!("FX{patterns}")].map(|text| Text::collect(vec![Some(text.into())]));
+    let value = function.apply(&args)?;
+    let exported = export(&value, &function.body().ty, &functions.utc)?;
+    let local = exported.value(0).trim_matches('"').replace("+00:00", "");
+    let local = match local.split_once('T') {
+        Some((_, time)) if !has(Part::Date) => time.trim_end_matches(" BC").into(),
+        _ => local,
+    };
+    let offset =
+        has(Part::Zone).then(|| offset.seconds(Timestamptz::downcast(&value).value(0), text));
+    Ok(Reading { ty, local, offset: offset.transpose()? })
+}
+
+/// Passes over a word as it is given, or all in lower case.
+fn keyword(rest: &mut Cursor<'_>, word: &str) -> bool {
+    let lower = word.bytes().map(|byte| byte.to_ascii_lowercase());
+    let written = rest.0.get(..word.len()).filter(|it| *it == word || it.bytes().eq(lower));
+    written.is_some_and(|written| rest.eat(written))
 }
 
 fn items(template: &str) -> Result<Vec<Item>> {
     let (mut rest, mut items) = (Cursor(template), Vec::new());
-    let keyword =
-        |rest: &mut Cursor<'_>, word: &str| rest.eat(word) || rest.eat(&word.to_ascii_lowercase());
     while !rest.is_empty() {
         let unpadded = keyword(&mut rest, "FM");
         let _without_effect = keyword(&mut rest, "TM") || keyword(&mut rest, "FX");
@@ -172,7 +202,12 @@ fn field<'a>(rest: &mut Cursor<'a>, form: Form, is_fixed: bool) -> Option<&'a st
         |rest: &mut Cursor<'a>, length: usize| rest.0.get(length..).map(|tail| rest.0 = tail);
     match form {
         Form::Letters(length) => skip(rest, length)?,
-        Form::Name => _ = rest.take_while(|c| c.is_ascii_alphabetic()),
+        Form::Name(names) => {
+            let comes_next = |name: &&&str| {
+                start.get(..name.len()).is_some_and(|it| it.eq_ignore_ascii_case(name))
+            };
+            skip(rest, names.iter().filter(comes_next).map(|name| name.len()).max()?)?;
+        }
         Form::Thousands => _ = rest.take_while(|c| c.is_ascii_digit() || c == ','),
         Form::Number(width) => {
             rest.take_while(|c| c.is_ascii_whitespace());
@@ -204,9 +239,10 @@ impl Offset {
         match spelling {
             "TZM" => self.minutes = number(rest)?,
             "TZ" if rest.at(char::is_alphabetic) => {
-                self.named = Some(Zone::abbreviated(field(rest, Form::Name, false)?)?);
+                self.named = Some(Zone::abbreviated(rest.take_while(char::is_alphabetic))?);
             }
             _ => {
+                self.named = None;
                 self.is_west = rest.sign() == Some(-1);
                 self.hours = number(rest)?;
                 if spelling != "TZH" && rest.eat(":") {
@@ -231,19 +267,23 @@ impl Offset {
     }
 }
 
-/// `to_timestamp(text, template)` in UTC.
-fn to_timestamp(text: String, template: String) -> Result<ArrayRef> {
-    static FUNCTION: LazyLock<Result<Lambda>> = LazyLock::new(|| {
-        let mut registry = Registry::default();
-        crate::functions::datetime::register(&mut registry);
-        let overload = registry.overloads("to_timestamp").iter().find(|it| it.params.len() == 2);
-        let Some(Body::Scalar(build)) = overload.map(|it| &it.body) else {
-            return Err(Error::internal("to_timestamp takes no template"));
-        };
-        let args: [Typed; 2] = [0, 1].map(|index| Lambda::parameter(index, &Type::Text));
-        let body = build(Call::new(args.into(), &Arc::new(Context::detached())))?;
-        Lambda::new(&[&Type::Text, &Type::Text], body)
-    });
-    let args = [text, template].map(|text| Text::collect(vec![Some(text.into())]));
-    FUNCTION.as_ref().map_err(Clone::clone)?.apply(&args)
+/// The SQL functions of a text and a template, in UTC.
+struct Functions {
+    to_date: Lambda,
+    to_timestamp: Lambda,
+    utc: Arc<Context>,
 }
+
+static FUNCTIONS: LazyLock<Result<Functions>> = LazyLock::new(|| {
+    let (mut registry, utc) = (Registry::default(), Arc::new(Context::detached()));
+    crate::functions::datetime::register(&mut registry);
+    let compile = |name: &str| {
+        let overload = registry.overloads(name).iter().find(|it| it.params.len() == 2);
+        let Some(Body::Scalar(build)) = overload.map(|it| &it.body) else {
+            return Err(Error::internal(format_args!("{name} takes no template")));
+        };
+        let args = [0, 1].map(|index| Lambda::parameter(index, &Type::Text));
+        Lambda::new(&[&Type::Text, &Type::Text], build(Call::new(args.into(), &utc))?)
+    };
+    Ok(Functions { to_date: compile("to_date")?, to_timestamp: compile("to_timestamp")?, utc })
+});

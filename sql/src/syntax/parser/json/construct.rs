@@ -131,7 +131,7 @@ fn aggregate(
         None => (ARRAY_AGGREGATE, "json_arrayagg"),
     };
     let at = value.expr.at;
-    let is_jsonb = returning.as_ref().map(|it| ExprKind::Bool(it.ty.name == "jsonb"));
+    let is_jsonb = returning.as_ref().map(|it| ExprKind::Bool(it.ty.name.name == "jsonb"));
     let rest = [
         JsonExpr::Gathered(value).into(),
         ExprKind::Bool(rules.skip_nulls),

@@ -51,7 +51,7 @@ impl Parser<'_> {
         if self.sees("setof") {
             return self.unsupported("returning a SETOF type from an SQL/JSON function");
         }
-        Ok(Returning { ty: self.type_name()?, format: self.json_format()? })
+        Ok(Returning { ty: self.column_type()?, format: self.json_format()? })
     }
 
     fn json_returning(&mut self) -> Result<Option<Returning>> {

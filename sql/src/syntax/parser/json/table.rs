@@ -79,10 +79,11 @@ impl Parser<'_> {
         let returning = self.formatted_type()?;
         let exists = returning.format.is_none() && self.eat("exists");
         let path = self.after("path", Self::constant_path)?;
+        let ty = &returning.ty.name;
         let holds_documents = returning.format.is_some()
-            || returning.ty.array
-            || returning.ty.name.starts_with('_')
-            || matches!(returning.ty.name.as_str(), "json" | "jsonb");
+            || ty.array
+            || ty.name.starts_with('_')
+            || matches!(ty.name.as_str(), "json" | "jsonb");
         let implied = if holds_documents { Extract::PLAIN_QUERY } else { Extract::Value };
         let extract =
             if exists { Extract::Exists } else { self.wrapper_and_quotes()?.unwrap_or(implied) };

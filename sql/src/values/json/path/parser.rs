@@ -266,8 +266,12 @@ impl Parser<'_> {
             arguments.push(if name == "datetime" {
                 Value::String(self.string()?.into())
             } else {
-                let sign = self.eat_operator(&["+", "-"]).unwrap_or('+');
-                signed_number(sign, &self.integer()?.to_string())
+                let sign = if name == "decimal" { self.eat_operator(&["+", "-"]) } else { None };
+                let digits = self.take(|token| match token {
+                    Token::Number(digits) if !digits.contains('.') => Some(digits.clone()),
+                    _ => None,
+                })?;
+                signed_number(sign.unwrap_or('+'), &digits)
             });
         }
         Ok(Step::Method(name, arguments))

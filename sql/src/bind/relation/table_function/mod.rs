@@ -1,5 +1,7 @@
 //! Functions in `FROM`.
 
+mod definitions;
+
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray};
@@ -8,6 +10,7 @@ use arrow::compute::nullif;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
+use self::definitions::{check_definable, defined_columns};
 use super::Output;
 use super::from::Item;
 use crate::bind::binder::Binder;
@@ -44,19 +47,22 @@ impl Binder<'_> {
         padded: bool,
     ) -> Result<Item> {
         let clause = Clause { sets: true, ..Clause::plain("functions in FROM") };
-        let (output, scalar) = self.within(lateral.clone(), |binder| {
+        let (mut output, scalar) = self.within(lateral.clone(), |binder| {
             binder.within(Namespace::default(), |binder| {
                 binder.in_clause(clause, |binder| {
                     binder.function_rows(calls, ordinality, alias, padded)
                 })
             })
         })?;
+        let presence = output.fields.pop_if(|_| padded && !scalar);
         let mut item = Item::new(output, vec![column_name(&calls[0].call).into()], alias)?;
         item.names.ranges[0].scalar = scalar;
+        item.names.ranges[0].presence = presence;
         Ok(item)
     }
 
-    /// The rows, and whether they are of one scalar.
+    /// The rows, and whether they are of one scalar. Padded rows that are not get a last field,
+    /// which is NULL only in the padding.
     fn function_rows(
         &mut self,
         calls: &[ast::TableFunction],
@@ -75,6 +81,9 @@ impl Binder<'_> {
                 sources.push(Source { name, column_name, value, columns: columns.clone() });
             }
         }
+        let lone = sources.len() == 1;
+        let scalar = lone && !ordinality && !matches!(sources[0].value.ty, Type::Record(_));
+        let is_marked = padded && !scalar;
         let mut position = None;
         let plan = if let ([only], false, false) = (sources.as_mut_slice(), ordinality, padded) {
             // Each field of a record would otherwise compute all of it.
@@ -87,7 +96,7 @@ impl Binder<'_> {
             let mut lists = sources.iter().map(|it| as_list(it.value.clone())).collect_vec();
             let plan = self.lower(plan::one_row(), lists.iter_mut().map(|list| &mut list.expr))?;
             let plan = self.compute(plan, lists.iter_mut().map(|list| &mut list.expr))?;
-            if ordinality {
+            if ordinality || is_marked {
                 lists.push(
                     Kernel::new("ordinality", Type::Int8.array(), positions).call(lists.clone()),
                 );
@@ -97,27 +106,26 @@ impl Binder<'_> {
             });
             let (plan, mut elements) =
                 self.unnest(plan, lists.map(|list| list.expr).collect(), padded)?;
-            position = elements.pop_if(|_| ordinality);
+            position = elements.pop_if(|_| ordinality || is_marked);
             sources
                 .iter_mut()
                 .zip(elements)
                 .for_each(|(source, element)| source.value.expr = element);
             plan
         };
-        let lone = sources.len() == 1;
         let mut fields = Vec::new();
-        let mut scalar = lone && !ordinality;
         for source in sources {
             if matches!(source.value.ty, Type::Record(_)) {
                 fields.extend(self.defined_fields(&source.value, &source.columns)?);
             } else {
                 let name = source.column_name.or(alias.filter(|_| lone).map(|it| it.name.as_str()));
                 fields.push(Field::new(name.unwrap_or(source.name), source.value));
-                continue;
             }
-            scalar = false;
         }
-        fields.extend(position.map(|it| Field::new("ordinality", Typed::new(it, Type::Int8))));
+        let position = position.map(|it| Typed::new(it, Type::Int8));
+        for (name, is_wanted) in [("ordinality", ordinality), ("*", is_marked)] {
+            fields.extend(position.clone().filter(|_| is_wanted).map(|it| Field::new(name, it)));
+        }
         Ok((self.renamed(Output::unordered(plan, fields))?, scalar))
     }
 
@@ -153,7 +161,10 @@ impl Binder<'_> {
                         SyntaxError,
                         "a column definition list is required for functions returning \"record\""
                     ),
-                    bound => bound?.map_or_else(|| self.expr(&function.call), Ok)?,
+                    Err(error) => return Err(error),
+                    Ok(Some((value, own))) if columns.is_empty() => return Ok((vec![value], own)),
+                    Ok(Some((value, _))) => value,
+                    Ok(None) => self.expr(&function.call)?,
                 }
             }
             _ => self.expr(&function.call)?,
@@ -163,76 +174,11 @@ impl Binder<'_> {
         }
         Ok((vec![self.settle(value)?], columns))
     }
-
-    /// The fields of a record, as the `columns` that the query defines for it, if any.
-    fn defined_fields(&mut self, record: &Typed, columns: &[Column]) -> Result<Vec<Field>> {
-        let fields = self.all_fields(record)?;
-        if columns.is_empty() {
-            return Ok(fields);
-        }
-        let mismatch = |detail: String| {
-            error!(
-                DatatypeMismatch,
-                "function return row and query-specified return row do not match"
-            )
-            .with_detail(detail)
-        };
-        if fields.len() != columns.len() {
-            let (found, wanted) = (fields.len(), columns.len());
-            return Err(mismatch(format!(
-                "The row has {found} fields, but the query expects {wanted}."
-            )));
-        }
-        let define = |(field, column): (Field, &Column)| {
-            let (found, wanted) = (&field.value.ty, &column.ty);
-            let is_text = |ty: &Type| matches!(ty, Type::Text | Type::Varchar);
-            if found.oid() != wanted.oid() && !(is_text(found) && is_text(wanted)) {
-                let name = &column.name;
-                return Err(mismatch(format!(
-                    "Column \"{name}\" is of type {found}, not {wanted}."
-                )));
-            }
-            let value = Typed { typmod: column.typmod, ..self.coerce(field.value, wanted)? };
-            Ok(Field::new(&column.name, value))
-        };
-        fields.into_iter().zip(columns).map(define).collect()
-    }
-}
-
-fn defined_columns(definitions: &[(String, ast::TypeName)]) -> Result<Vec<Column>> {
-    if let Some(name) = definitions.iter().map(|(name, _)| name).duplicates().next() {
-        bail!(DuplicateColumn, "column name \"{name}\" specified more than once");
-    }
-    let columns = definitions.iter().map(|(name, written)| {
-        written.resolve().map(|(ty, typmod)| Column { typmod, ..Column::new(name, ty) })
-    });
-    columns.collect()
 }
 
 /// `unnest(a, b)`, which is short for `ROWS FROM (unnest(a), unnest(b))`.
 fn is_unnest_of_several(call: &ast::Call) -> bool {
-    call.name == "unnest" && call.args.len() > 1 && call.is_plain()
-}
-
-/// Checks that a call leaves it to the query to name the columns of its result.
-fn check_definable(call: &ast::Expr, result: &Type) -> Result<()> {
-    if !matches!(result, Type::Record(_)) {
-        bail!(
-            SyntaxError,
-            "a column definition list is only allowed for functions returning \"record\""
-        );
-    }
-    match &call.kind {
-        ExprKind::Call(call)
-            if call.name != "unnest" && RecordFunction::named(&call.name).is_none() =>
-        {
-            bail!(
-                SyntaxError,
-                "a column definition list is redundant for a function with OUT parameters"
-            )
-        }
-        _ => Ok(()),
-    }
+    call.name == "unnest" && call.schema.is_none() && call.args.len() > 1 && call.is_plain()
 }
 
 fn check_top_level(call: &Expr) -> Result<()> {
