@@ -106,7 +106,8 @@ impl RecordFunction {
             Yield::Validity => Type::Bool,
         };
         // The ending marks a kernel that may fail, so that conditions before it guard it.
-        let name = format!("{}[{}]_in", self.name, columns.iter().map(|it| it.typmod).format(","));
+        let name =
+            format!("read_{}[{}]_in", self.name, columns.iter().map(|it| it.typmod).format(","));
         let kernel = Kernel::new(name, returns, move |args, rows| {
             if self.yields != Yield::Validity {
                 return self.populate(&filler, &args[0], &args[1]);
