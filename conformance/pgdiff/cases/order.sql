@@ -65,3 +65,6 @@ SELECT count(*) FROM sales.orders WHERE floor(random() * 3) IN (0, 1, 2);
 SELECT count(*) FROM sales.orders WHERE (floor(random() * 2), 0) < (1, 1);
 SELECT count(DISTINCT n) <= 2, max(n) > 200 FROM (SELECT count(*) OVER (PARTITION BY floor(random() * 2)) AS n FROM sales.orders) t;
 SELECT bool_and(r >= before) FROM (SELECT r, lag(r) OVER () AS before FROM (SELECT nullif(random(), 2) AS r FROM customers ORDER BY nullif(random(), 2)) s) t;
+
+-- case: sorted-subquery-feeds-any-json-aggregate
+SELECT json_agg_strict(referrer_id), json_object_agg_unique(id, segment) FROM (SELECT * FROM customers ORDER BY name DESC, id) t;

@@ -287,8 +287,7 @@ impl<'a> Binder<'a> {
     }
 
     fn aggregate_order(&mut self, call: &ast::Call, order: Vec<Typed>) -> Result<Vec<SortExpr>> {
-        if order.is_empty() && call.name.ends_with("_agg") && !call.distinct && call.over.is_none()
-        {
+        if order.is_empty() && call.name.contains("_agg") && !call.distinct && call.over.is_none() {
             return Ok(self.scope.input_order.clone());
         }
         let keys = order.into_iter().zip(&call.order_by);

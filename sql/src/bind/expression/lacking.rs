@@ -11,7 +11,7 @@ const FAMILIES: &str = "brin_ cursor_to_xml database_to_xml enum_ gin_ hash lo_ 
 const NAMES: &str = "abbrev area array_to_tsvector bound_box broadcast cash_words center currval \
     diagonal diameter family get_current_ts_config has_parameter_privilege height hostmask \
     icu_unicode_version inet_merge inet_same_family isclosed isempty isopen json_to_tsvector \
-    jsonb_populate_record_valid jsonb_to_tsvector lastval loread lower_inc lower_inf lowrite \
+    jsonb_to_tsvector lastval loread lower_inc lower_inf lowrite \
     makeaclitem masklen multirange mxid_age netmask network nextval npoints numnode pclose \
     pg_collation_actual_version pg_collation_for pg_config pg_database_collation_actual_version \
     pg_describe_object pg_drop_replication_slot pg_export_snapshot pg_filenode_relation \

@@ -5,7 +5,6 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, StringViewArray};
-use arrow::compute::nullif;
 
 use crate::datetime::{IntervalField, input};
 use crate::registry::{Body, Kernel, Registry};
@@ -16,28 +15,25 @@ use crate::{Context, Error, Result, SqlState};
 
 /// What reading a row's string came to. `None` is for a NULL argument.
 type Verdict = Option<Result<()>>;
-type Finish = fn(&ArrayRef, &[Verdict]) -> Result<ArrayRef>;
+type Finish = fn(&[Verdict]) -> Result<ArrayRef>;
 
 pub(super) fn register(registry: &mut Registry) {
     let mut add = |name: &'static str, returns: Type, finish: Finish| {
         let ty = returns.clone();
         let body = Body::scalar(move |call| {
             let context = Arc::clone(call.context);
-            let evaluate = move |args: &[ArrayRef], _| finish(&args[0], &verdicts(args, &context)?);
+            let evaluate = move |args: &[ArrayRef], _| finish(&verdicts(args, &context)?);
             Ok(Kernel::new(name, ty.clone(), evaluate).call(call.args))
         });
         registry.add(name, [Type::Text, Type::Text], returns, body);
     };
-    add("pg_input_is_valid", Type::Bool, |_, verdicts| Ok(Arc::new(test(verdicts, Result::is_ok))));
-    add("pg_input_error_info", error_info_type(), |_, verdicts| error_info(verdicts));
-    // Behind the `RETURNING` of `JSON_VALUE`.
-    add("null_if_invalid", Type::Text, |texts, verdicts| {
-        Ok(nullif(texts, &test(verdicts, Result::is_err))?)
-    });
+    add("pg_input_is_valid", Type::Bool, validity);
+    add("pg_input_error_info", error_info_type(), error_info);
 }
 
-fn test(verdicts: &[Verdict], holds: fn(&Result<()>) -> bool) -> BooleanArray {
-    verdicts.iter().map(|verdict| verdict.as_ref().map(holds)).collect()
+fn validity(verdicts: &[Verdict]) -> Result<ArrayRef> {
+    let valid = verdicts.iter().map(|verdict| verdict.as_ref().map(Result::is_ok));
+    Ok(Arc::new(valid.collect::<BooleanArray>()))
 }
 
 fn error_info_type() -> Type {

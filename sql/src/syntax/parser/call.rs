@@ -16,9 +16,6 @@ impl Parser<'_> {
             self.list(|parser| parser.argument(&mut call))?;
             call.order_by = self.list_after("order by", Self::sort_item)?;
         }
-        if call.name.starts_with("json") {
-            self.refuse_json_options()?;
-        }
         self.expect(")")?;
         self.call_clauses(call)
     }

@@ -16,11 +16,6 @@ impl Parser<'_> {
         JsonExpr::Is { operand, shape, unique: self.unique_keys() }.into()
     }
 
-    /// A function that is called by name takes none of the standard's clauses.
-    pub(super) fn refuse_json_options(&self) -> Result<()> {
-        if self.sees(")") { Ok(()) } else { Err(self.unexpected()) }
-    }
-
     fn unique_keys(&mut self) -> bool {
         let unique = self.eat_one_of(&[("with unique", true), ("without unique", false)]);
         if unique.is_some() {
