@@ -193,6 +193,16 @@ def test_a_cast_gives_a_new_column_its_digits(embedded):
     assert (column.precision, column.scale) == (9, 2)
 
 
+def test_fields_of_dates_and_sums_of_mixed_scales_need_no_cast(embedded):
+    embedded.db.execute("""
+        CREATE TABLE t AS
+        SELECT extract(year FROM d) * 100 + extract(month FROM d) AS month,
+            sum(coalesce(n, 0)) AS total, sum(coalesce(n, 0))::text AS shown
+        FROM (VALUES (date '2024-05-06', 1.25), ('2023-01-02', NULL)) v(d, n) GROUP BY 1""")
+    rows = embedded.db.execute("SELECT month::text, total::text, shown FROM t ORDER BY 1")
+    assert rows.fetchall() == [("202301", "0.00", "0"), ("202405", "1.25", "1.25")]
+
+
 def test_what_iceberg_cannot_hold_is_refused(embedded):
     embedded.db.execute("CREATE TABLE t (d date)")
     for statement, state in {

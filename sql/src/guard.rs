@@ -25,6 +25,9 @@ fn is_partial(node: &Expr) -> bool {
     let varies = |index: usize| call.args.get(index).is_some_and(|it| it.as_literal().is_none());
     match call.name() {
         "/" | "%" | "mod" | "div" => varies(1),
+        // A key may be NULL, or repeat.
+        name if name.starts_with("build_object") => (0..call.args.len()).step_by(2).any(varies),
+        name if name.ends_with("[variadic]") => true,
         name if let Some(rest) = name.strip_prefix("json") => {
             let rest = rest.trim_start_matches('b');
             rest == "_in" || PARTIAL_JSON.iter().any(|it| rest.starts_with(it))

@@ -182,3 +182,13 @@ SELECT 1 IS JSON;
 
 -- case: array-of-a-query-of-documents
 SELECT JSON_ARRAY(SELECT '[1]' FORMAT JSON) AS a, JSON_ARRAY(SELECT j FROM (VALUES ('{}')) v(j) FORMAT JSON RETURNING jsonb) AS b;
+
+-- case: passing-numbers-that-are-not-finite
+SELECT json_exists('1', '$ ? (@ < $x)' PASSING x AS x), json_value('1', '$x' PASSING x AS x) FROM (VALUES ('Infinity'::numeric), ('-Infinity'), (2.50)) v(x);
+
+-- case: validity-of-nothing
+SELECT jsonb_populate_record_valid(NULL::sales.products, NULL), jsonb_populate_record_valid(p, NULL) FROM sales.products p WHERE id = 1;
+
+-- case: conditions-guard-keys-and-variadic-calls
+SELECT k FROM (VALUES ('a'), (NULL)) v(k) WHERE k IS NULL OR json_object(k: 1)::text > '';
+SELECT words FROM (VALUES ('{a}'::text[]), ('{}')) v(words) WHERE cardinality(words) > 0 AND format('%s', VARIADIC words) = 'a';

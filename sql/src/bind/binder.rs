@@ -49,6 +49,9 @@ pub(super) struct Binder<'a> {
     pub(super) merged: HashMap<Column, Expr>,
     /// Whether an expression must bind alike wherever it stands, however slowly it then runs.
     pub(super) verbatim: bool,
+    /// Whether only types matter, and a `numeric` is to have fixed digits wherever some would hold
+    /// all its finite values.
+    pub(super) fixes_digits: bool,
     scans: HashMap<String, usize>,
     last_id: usize,
     copied_nodes: usize,
@@ -75,6 +78,7 @@ impl<'a> Binder<'a> {
             mentions: HashMap::new(),
             merged: HashMap::new(),
             verbatim: false,
+            fixes_digits: false,
             scans: HashMap::new(),
             last_id: 0,
             copied_nodes: 0,

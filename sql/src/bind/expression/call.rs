@@ -12,6 +12,7 @@ use crate::bind::plan::{self, contains};
 use crate::bind::scope::Clause;
 use crate::bind::subquery::Deferred;
 use crate::number::scale::Scale;
+use crate::number::unbounded;
 use crate::registry::{Body, Call, Param, Signature};
 use crate::syntax::ast;
 use crate::types::{NO_TYPMOD, ObjectKind, Type};
@@ -112,7 +113,9 @@ impl<'a> Binder<'a> {
             signature,
             Call { args: args.clone(), context: self.context, distinct, order_by, windowed },
         )?;
-        if let Some(scale) = scale {
+        if self.fixes_digits {
+            result = unbounded::units_of(&result.expr).unwrap_or(result);
+        } else if let Some(scale) = scale {
             let greatest = self.invoke("max", vec![Typed::new(scale.expr, Type::Int4)])?;
             let greatest =
                 plan::without_padding(greatest.expr, &args.remove(0).expr.is_not_null())?;
@@ -145,7 +148,7 @@ impl<'a> Binder<'a> {
     /// The sum of a `CASE` is the common use of mixed scales, and must be quick. So its terms share
     /// the widest scale, and this also gives the scale that each would have had, if that varies.
     fn arguments(&mut self, call: &ast::Call) -> Result<(Vec<Typed>, Option<Scale>)> {
-        if call.name == "avg" {
+        if call.name == "avg" || (call.name == "sum" && self.fixes_digits) {
             return Ok((self.widening_scales(|binder| binder.exprs(&call.args))?, None));
         }
         let exact = self.exprs(&call.args)?;

@@ -60,8 +60,16 @@ impl Binder<'_> {
 
     fn fill(&mut self, query: &ast::Query) -> Result<Output> {
         let mut rows = self.query(query)?.sorted();
-        for Field { name, value, .. } in &mut rows.fields {
-            let ty = value.ty.with_declared_digits(value.typmod);
+        // A column has fixed digits. Those of `extract`, or of a sum of mixed scales, need not be given.
+        let is_free = |field: &Field| *field.value.ty.innermost() == Type::NUMERIC;
+        let mut stored = rows.fields.clone();
+        if stored.iter().any(is_free) {
+            self.fixes_digits = true;
+            stored = self.query(query)?.fields;
+            self.fixes_digits = false;
+        }
+        for (Field { name, value, .. }, stored) in rows.fields.iter_mut().zip(stored) {
+            let ty = stored.value.ty.with_declared_digits(stored.value.typmod);
             if ty != value.ty {
                 *value = self.assign(value.clone(), &Column::new(name.clone(), ty))?;
             }

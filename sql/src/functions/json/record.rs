@@ -118,7 +118,7 @@ impl RecordFunction {
                 &args[1].slice(row, 1),
             ) {
                 Err(error) if is_bad_input(&error) => Ok(Some(false)),
-                other => other.map(|_| Some(true)),
+                other => other.map(|rows| rows.is_valid(0).then_some(true)),
             };
             Ok(Arc::new((0..rows).map(is_valid).collect::<Result<BooleanArray>>()?))
         });

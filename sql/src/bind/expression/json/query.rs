@@ -64,7 +64,14 @@ impl Binder<'_> {
             let member = Node::Chain(Node::Document.into(), vec![Step::Key(name.clone())]);
             let path =
                 path.as_ref().map_or(Ok(Path { strict: false, root: member }), constant_path)?;
-            columns.push((Some(path), self.extraction(result, name)?));
+            let extraction = self.extraction(result, name)?;
+            let is_volatile =
+                |it: &Fallback| matches!(it, Fallback::Value(value) if value.expr.is_volatile());
+            // It would be drawn for each document, not for each row.
+            if is_volatile(&extraction.on_empty) || is_volatile(&extraction.on_error) {
+                return Err(Error::unsupported("a volatile DEFAULT in JSON_TABLE"));
+            }
+            columns.push((Some(path), extraction));
         }
         let own = first..columns.len();
         let nested = written.nested.iter().map(|it| self.row_pattern(it, columns)).try_collect()?;

@@ -87,6 +87,10 @@ fn variable<'a>(exported: &'a StringViewArray, row: usize, ty: &Type) -> Result<
         Some(json) if is_moment(ty) => {
             Ok(Value::Moment(Box::new((ty.clone(), iso_text(json, ty)))))
         }
+        // An infinity or a NaN is exported as a string.
+        Some(json) if matches!(ty, Type::Numeric(_)) => {
+            Ok(Value::Number(json.trim_matches('"').into()))
+        }
         Some(json) => Value::parse(json),
     }
 }
