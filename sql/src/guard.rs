@@ -41,9 +41,9 @@ pub fn may_fail(expr: &Expr) -> bool {
     may_fail_after(None, expr)
 }
 
-/// Whether `expr` could fail in any way. Columns, constants and comparisons cannot.
+/// Whether `expr` could fail in any way. Columns, constants, comparisons and widening casts cannot.
 pub fn calls_function(expr: &Expr) -> bool {
-    let is_call = |node: &Expr| Ok(matches!(node, Expr::ScalarFunction(_) | Expr::Cast(_)));
+    let is_call = |node: &Expr| Ok(matches!(node, Expr::ScalarFunction(_)));
     expr.exists(is_call).unwrap_or(true)
 }
 

@@ -63,3 +63,14 @@ SELECT code FROM (SELECT code FROM (VALUES ('7'), ('seven')) v(code) JOIN custom
 -- case: guard-that-spans-a-join
 SELECT count(*) FROM customers c JOIN sales.products p ON c.id <> p.id AND 60 / (c.id - p.id) > 5;
 SELECT count(*) FROM customers c LEFT JOIN sales.products p USING (id) WHERE coalesce(p.id, 0) <> 0 AND 60 / coalesce(p.id, 0) > 5;
+
+-- case: case-guards-a-subquery-that-fails-by-itself
+SELECT id, CASE WHEN id <> 3 THEN (SELECT 60 / (p.id - 3) FROM sales.products p WHERE p.id = c.id) END FROM customers c;
+
+-- case: subquery-that-may-fail-sees-every-outer-value
+SELECT c.id, (SELECT sum(60 / quantity) FROM sales.orders WHERE product_id = coalesce(p.id, 1)) FROM customers c LEFT JOIN sales.products p USING (id);
+SELECT segment, (SELECT sum(60 / quantity) FROM sales.orders WHERE customer_id = max(c.id)) FROM customers c GROUP BY ROLLUP (segment);
+SELECT referrer_id, (SELECT sum(60 / quantity) FROM sales.orders WHERE customer_id = coalesce(referrer_id, 2)) FROM customers GROUP BY ROLLUP (referrer_id);
+SELECT count(*) FROM generate_series(1, 70000) a, generate_series(1, 70000) b,
+    LATERAL (SELECT id FROM sales.orders o WHERE o.id = b AND 60 / quantity > 7) l WHERE a = b;
+SELECT id, (SELECT sum(60 / quantity) FROM sales.orders WHERE customer_id = c.id) FROM customers c, unnest(tags) tag WHERE tag <> 'beta';

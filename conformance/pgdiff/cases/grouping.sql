@@ -189,3 +189,6 @@ SELECT id FROM customers c FULL JOIN sales.products p USING (id) GROUP BY c.id;
 SELECT segment, (SELECT grouping(segment) + count(*) FROM sales.products) FROM customers GROUP BY ROLLUP (segment);
 -- error
 SELECT id FROM customers WHERE (SELECT grouping(id)) = 0;
+
+-- case: row-as-one-key
+SELECT ROW(segment, active), count(*) FROM customers GROUP BY ROLLUP ((ROW(segment, active)));

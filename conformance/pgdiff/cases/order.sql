@@ -68,3 +68,17 @@ SELECT bool_and(r >= before) FROM (SELECT r, lag(r) OVER () AS before FROM (SELE
 
 -- case: sorted-subquery-feeds-any-json-aggregate
 SELECT json_agg_strict(referrer_id), json_object_agg_unique(id, segment) FROM (SELECT * FROM customers ORDER BY name DESC, id) t;
+
+-- case: volatile-value-beside-a-set
+SELECT count(DISTINCT r), count(DISTINCT s) FROM (SELECT generate_series(1, 3), random() AS r, nullif(random(), 2) AS s) t;
+SELECT count(DISTINCT u) FROM (SELECT id, generate_series(1, 3), gen_random_uuid() AS u FROM customers ORDER BY id) t;
+SELECT count(DISTINCT r) FROM (SELECT generate_series(1, 3), random() AS r FROM customers ORDER BY r) t;
+
+-- case: sets-with-ties
+SELECT g, generate_series(1, 2) FROM (VALUES (1), (2), (1)) t(g) ORDER BY g FETCH FIRST 1 ROW WITH TIES;
+
+-- case: sorted-sets-in-subqueries
+SELECT sum(n) FROM generate_series(1, 50000) i, LATERAL (SELECT generate_series(1, 2) AS n ORDER BY i) l;
+SELECT id, array(SELECT generate_series(o.quantity, 8, -1) FROM sales.orders o WHERE o.customer_id = c.id ORDER BY o.id) FROM customers c;
+SELECT id, n FROM customers c, LATERAL (SELECT generate_series(o.quantity, 1, -1) AS n FROM sales.orders o WHERE o.customer_id = c.id ORDER BY o.id LIMIT 3) l;
+SELECT * FROM (SELECT id, generate_series(3, 1, -1) FROM customers ORDER BY name, id) t WHERE id = 7;

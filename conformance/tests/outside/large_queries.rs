@@ -23,7 +23,12 @@ async fn long_lists_work() -> Result {
     let client = gateway.target.connect().await?;
     let items = |condition: String| format!("SELECT count(*) FROM items WHERE {condition}");
     let counted = |query: String| format!("SELECT count(*) FROM ({query}) q");
+    let may_fail = |n| format!("(SELECT sum({n} / i.id) FROM items i WHERE i.id = items.id) >= 0");
+    let doubled =
+        joined(40, ", ", |n| format!("t{n} AS (SELECT (id + id) % 7 AS id FROM t{})", n - 1));
     for (query, expected) in [
+        (items(joined(20, " AND ", may_fail)), "5"),
+        (format!("WITH t0 AS (TABLE items), {doubled} SELECT count(*) FROM t40 WHERE id < 7"), "5"),
         (items(format!("id IN ({})", joined(20_000, ",", |n| (2 * n).to_string()))), "2"),
         (items(joined(2_000, " OR ", |n| format!("id = {}", n + 2))), "3"),
         (items(joined(2_000, " AND ", |n| format!("id <> {}", n + 4))), "4"),

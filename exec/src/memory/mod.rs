@@ -9,9 +9,10 @@ mod spill;
 
 use std::sync::Arc;
 
-use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::prelude::SessionConfig;
 use lakegate_sql::{Error, Result, SqlState};
 
 pub(crate) use self::compact::{Compact, CompactHeldBatches, compacted, with_own_strings};
@@ -83,6 +84,22 @@ pub(crate) fn fit_to_memory(state: &mut SessionState) {
         let execution = &mut state.config_mut().options_mut().execution;
         (execution.batch_size, execution.target_partitions) = (rows, threads);
     }
+}
+
+/// What operators run with. They need no registry, since each holds its functions.
+pub(crate) fn task_context(config: SessionConfig, resources: Arc<RuntimeEnv>) -> Arc<TaskContext> {
+    let (scalars, higher_order, aggregates, windows) = Default::default();
+    let context = TaskContext::new(
+        None,
+        String::new(),
+        config,
+        scalars,
+        higher_order,
+        aggregates,
+        windows,
+        resources,
+    );
+    Arc::new(context)
 }
 
 /// Rewords DataFusion's refusals, which are bare strings that name its own settings.

@@ -43,7 +43,12 @@ impl ExecutionPlan for Opaque {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Self::over(children.swap_remove(0)))
+        let input = children.swap_remove(0);
+        // With the very same properties, the operators above need not work theirs out again.
+        if Arc::ptr_eq(input.properties(), self.input.properties()) && !input.is::<Self>() {
+            return Ok(Arc::new(Self { input, properties: Arc::clone(&self.properties) }));
+        }
+        Ok(Self::over(input))
     }
 
     fn execute(

@@ -25,6 +25,7 @@ use lakegate_sql::Error;
 
 use super::properties;
 use crate::batch::batch_of;
+use crate::memory::task_context;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Keys = Vec<Arc<dyn PhysicalExpr>>;
@@ -137,11 +138,10 @@ impl Run {
         let mut rounds = config.get_extension().map(Arc::unwrap_or_clone).unwrap_or_default();
         let LastRounds(by_name) = &mut rounds;
         by_name.insert(self.plan.name.clone(), std::mem::take(&mut self.rows).into());
-        let context = TaskContext::default()
-            .with_session_config(config.clone().with_extension(Arc::new(rounds)))
-            .with_runtime(self.context.runtime_env());
+        let config = config.clone().with_extension(Arc::new(rounds));
+        let context = task_context(config, self.context.runtime_env());
         let step = reset_plan_states(Arc::clone(&self.plan.inputs[1]))?;
-        self.round = step.execute(0, Arc::new(context))?;
+        self.round = step.execute(0, context)?;
         Ok(())
     }
 }

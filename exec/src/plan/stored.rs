@@ -17,7 +17,9 @@ pub(super) fn index_in(plan: &LogicalPlan, expr: &Expr) -> Option<usize> {
 /// the computation, perhaps to rows that a join was to keep from it and on which it fails.
 pub(super) fn is_stored(plan: &LogicalPlan, column: usize) -> bool {
     let comes_from = |input: &LogicalPlan, expr: &Expr| {
-        matches!(bare(expr), Expr::Literal(..))
+        // The binder leaves to Arrow only the casts that cannot fail.
+        let expr = if let Expr::Cast(cast) = bare(expr) { &cast.expr } else { bare(expr) };
+        matches!(expr, Expr::Literal(..))
             || index_in(input, expr).is_some_and(|column| is_stored(input, column))
     };
     let name = Expr::from(plan.schema().qualified_field(column));

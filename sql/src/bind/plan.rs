@@ -105,6 +105,11 @@ pub(super) fn aggregate(
     Ok(LogicalPlan::Aggregate(Aggregate::try_new(input.into(), keys, aggregates)?))
 }
 
+/// Adds the results of window calls, which must be named and have the same keys.
+pub(super) fn window(input: LogicalPlan, calls: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Window(Window::try_new(calls, input.into())?))
+}
+
 pub(super) fn sort(input: LogicalPlan, order: Vec<SortExpr>) -> LogicalPlan {
     if order.is_empty() {
         return input;
@@ -259,7 +264,8 @@ impl Binder<'_> {
 
     /// Adds a key that sorts the rows as they now come. Their order must be settled, as after a sort.
     pub(super) fn keep_order(&mut self, input: LogicalPlan) -> Result<(LogicalPlan, SortExpr)> {
-        let (plan, number) = self.ranked(input, row_number_udwf(), Vec::new(), Vec::new())?;
+        let (plan, number) =
+            self.ranked(input, Arc::clone(&nodes::POSITION), Vec::new(), Vec::new())?;
         Ok((plan, number.sort(true, false)))
     }
 
@@ -287,8 +293,7 @@ impl Binder<'_> {
         call.params.partition_by = partition_by;
         call.params.order_by = order_by;
         call.params.window_frame = WindowFrame::new(None);
-        let window = Window::try_new(vec![named(call.into(), &column)], input.into())?;
-        Ok((LogicalPlan::Window(window), column.into()))
+        Ok((window(input, vec![named(call.into(), &column)])?, column.into()))
     }
 
     /// A copy of a plan, which counts towards the statement's size.

@@ -2,6 +2,7 @@
 
 mod apply;
 mod fence;
+mod position;
 mod recursion;
 mod shared;
 
@@ -11,6 +12,8 @@ pub use apply::Apply;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNode};
 pub use fence::Fence;
+pub(crate) use position::POSITION;
+pub use position::only_keeps_order;
 pub use recursion::Recursion;
 pub use shared::Shared;
 

@@ -19,6 +19,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use itertools::Itertools;
 
@@ -85,6 +86,12 @@ impl Arranger {
             input.layout.through(projection.expr().iter().map(|it| index_of(&it.expr)))
         } else if let Some(filter) = node.downcast_ref::<FilterExec>() {
             picked(input.layout, filter.projection().as_deref())
+        } else if let Some(unnest) = node.downcast_ref::<UnnestExec>() {
+            let is_list = |column| {
+                unnest.list_column_indices().iter().any(|it| it.index_in_input_schema == column)
+            };
+            let columns = 0..node.schema().fields().len();
+            input.layout.through(columns.map(|column| (!is_list(column)).then_some(column)))
         } else if node.is::<Opaque>() {
             input.layout
         } else {

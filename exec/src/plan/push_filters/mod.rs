@@ -12,7 +12,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Expr, Filter, LogicalPlan, TableProviderFilterPushDown, TableScan, Window,
+    Expr, Filter, LogicalPlan, Projection, TableProviderFilterPushDown, TableScan, Window,
 };
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
@@ -20,6 +20,9 @@ use lakegate_sql::guard::calls_function;
 use lakegate_sql::nodes::{self, Apply, Fence};
 
 use super::stored::{bare, is_stored};
+
+/// Each of a stack of projections could double a condition.
+const MOST_REPEATED_NODES: usize = 1000;
 
 #[derive(Debug)]
 pub(super) struct PushFilters;
@@ -98,9 +101,14 @@ fn passes(plan: &LogicalPlan, condition: &Expr) -> bool {
         columns.all(|column| plan.schema().maybe_index_of_column(column).is_some_and(is_fit))
     };
     match plan {
-        LogicalPlan::Projection(it) => reads_only(&|column| !it.expr[column].is_volatile()),
+        LogicalPlan::Projection(it) => {
+            reads_only(&|column| !it.expr[column].is_volatile()) && !grows_too_much(condition, it)
+        }
         LogicalPlan::Aggregate(it) => {
             reads_only(&|column| it.group_expr.get(column).is_some_and(|key| !key.is_volatile()))
+        }
+        LogicalPlan::Window(it) if nodes::only_keeps_order(it) => {
+            reads_only(&|column| column < it.input.schema().fields().len())
         }
         LogicalPlan::Window(it) => reads_only(&|column| is_partition_key(it, column)),
         LogicalPlan::Unnest(it) => {
@@ -116,6 +124,19 @@ fn passes(plan: &LogicalPlan, condition: &Expr) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether spelling out a condition's columns would repeat too much of their definitions.
+fn grows_too_much(condition: &Expr, projection: &Projection) -> bool {
+    let mut repeated = 0;
+    condition.column_refs_counts().into_iter().any(|(column, uses)| {
+        let index = projection.schema.maybe_index_of_column(column);
+        let is_too_large = |node: &Expr| {
+            repeated += if matches!(node, Expr::Column(_) | Expr::Alias(_)) { 0 } else { uses - 1 };
+            Ok(repeated > MOST_REPEATED_NODES)
+        };
+        index.is_some_and(|index| projection.expr[index].exists(is_too_large).unwrap_or(true))
+    })
 }
 
 /// Whether a condition on this column keeps or drops whole partitions of all the window's calls.

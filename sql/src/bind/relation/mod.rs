@@ -71,7 +71,7 @@ impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Output> {
         self.with_common_tables(query.with.as_ref(), |binder| {
             let output = binder.within(Namespace::default(), |binder| match &query.body {
-                QueryBody::Select(select) => binder.select(select, &query.order_by),
+                QueryBody::Select(select) => binder.select(select, query),
                 QueryBody::Values(rows) => {
                     let output = binder.values(rows)?;
                     binder.order_output(output, &query.order_by)

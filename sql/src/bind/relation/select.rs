@@ -1,6 +1,6 @@
 //! One `SELECT`, clause by clause.
 
-use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, lit};
 use itertools::Itertools;
 
 use super::Output;
@@ -14,11 +14,8 @@ use crate::syntax::ast;
 use crate::{Result, Typed};
 
 impl Binder<'_> {
-    pub(super) fn select(
-        &mut self,
-        select: &ast::Select,
-        order_by: &[ast::SortItem],
-    ) -> Result<Output> {
+    pub(super) fn select(&mut self, select: &ast::Select, query: &ast::Query) -> Result<Output> {
+        let order_by = &query.order_by;
         let mut plan = self.bind_from(&select.from)?;
         if let Some(filter) = &select.filter {
             let condition = self.clause_condition(filter, Clause::plain("WHERE"))?;
@@ -48,13 +45,13 @@ impl Binder<'_> {
         let distinct = select.distinct.is_some() && targets.distinct_on.is_empty();
 
         // Sets are expanded last, once the rows are picked and sorted, unless that depends on them.
-        let has_set = |expr: &Expr| contains(expr, |node| Deferred::as_rows(node).is_some());
-        let mut keys = targets.order.iter().chain(&targets.distinct_on);
-        let sets_wait = !keys.any(|key| has_set(&targets.fields[*key].value.expr))
+        let keys = [&targets.order[..], &targets.distinct_on].concat();
+        let sets_wait = targets.typed().any(|target| has_set(&target.expr))
+            && !keys.iter().any(|key| has_set(&targets.fields[*key].value.expr))
             && (select.distinct.is_none() || !(distinct || order_by.is_empty()));
-        let mut early = targets.exprs().filter(|it| !(sets_wait && has_set(it))).collect_vec();
-        plan = self.lower(plan, early.iter_mut().map(|expr| &mut **expr))?;
-        plan = self.compute(plan, early)?;
+        let is_early = |index| !sets_wait || keys.contains(&index);
+        plan = self.lower(plan, targets.exprs_where(is_early))?;
+        plan = self.compute(plan, targets.exprs_where(is_early))?;
 
         if distinct {
             let groups = Groups::by(targets.typed().cloned().collect());
@@ -78,8 +75,16 @@ impl Binder<'_> {
         if order_by.is_empty() {
             order = std::mem::take(&mut self.scope.input_order);
         }
-        plan = self.lower_in_order(plan, targets.exprs(), &mut order)?;
-        plan = self.compute(plan, targets.exprs())?;
+        if sets_wait {
+            let mut expanded = order.clone();
+            let sets = targets.exprs().filter(|expr| has_set(expr));
+            plan = self.lower_in_order(plan, sets, &mut expanded)?;
+            // Ties are those of the keys. The rows are in their order already.
+            order = if query.with_ties { order } else { expanded };
+            // What is volatile is drawn for each of the new rows.
+            plan = self.lower(plan, targets.exprs())?;
+            plan = self.compute(plan, targets.exprs())?;
+        }
         Ok(Output { plan, fields: targets.into_shown(), order })
     }
 
@@ -124,8 +129,12 @@ impl Binder<'_> {
         for sort in calls.iter().map(sort_of).unique() {
             let alike = calls.iter().zip(&columns).filter(|(call, _)| sort_of(call) == sort);
             let alike = alike.map(|(call, column)| plan::named(call.clone(), column));
-            plan = LogicalPlan::Window(Window::try_new(alike.collect(), plan.into())?);
+            plan = plan::window(plan, alike.collect())?;
         }
         Ok(plan)
     }
+}
+
+fn has_set(expr: &Expr) -> bool {
+    contains(expr, |node| Deferred::as_rows(node).is_some())
 }

@@ -49,7 +49,16 @@ impl Targets {
 
     /// The expressions of [`Self::typed`].
     pub(super) fn exprs(&mut self) -> impl Iterator<Item = &mut Expr> {
-        let values = self.fields.iter_mut().map(|field| &mut field.value);
+        self.exprs_where(|_| true)
+    }
+
+    /// Those of them whose indexes pass a test.
+    pub(super) fn exprs_where(
+        &mut self,
+        test: impl Fn(usize) -> bool,
+    ) -> impl Iterator<Item = &mut Expr> {
+        let fields = self.fields.iter_mut().enumerate().filter(move |(index, _)| test(*index));
+        let values = fields.map(|(_, field)| &mut field.value);
         values.filter(|value| value.ty != Type::Unknown).map(|value| &mut value.expr)
     }
 }

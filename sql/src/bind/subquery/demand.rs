@@ -1,7 +1,8 @@
 //! Keeps a subquery that may fail from the rows that no outer row asks for.
 //!
 //! Joined, a subquery is computed for all its keys, where PostgreSQL runs it for the outer rows' alone.
-//! So before anything that may fail, its rows are matched against a copy of the outer ones.
+//! So before anything that may fail, its rows are matched against a copy of the outer ones. The copy
+//! is of one table with its own conditions, so it costs little, but may have rows that a join drops.
 
 use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -15,7 +16,16 @@ use crate::Result;
 use crate::bind::binder::Binder;
 use crate::bind::plan::{self, contains};
 use crate::guard::may_fail;
-use crate::nodes::{self, Apply, Shared};
+use crate::nodes::{self, Apply, Fence, Shared};
+
+/// A larger plan is not copied, lest copies within copies double it at each level.
+const MOST_COPIED_NODES: usize = 64;
+
+/// A plan, and a copy that has at least its values of some columns.
+struct Copied {
+    original: LogicalPlan,
+    copy: LogicalPlan,
+}
 
 impl Binder<'_> {
     /// `left` and the subquery `right`, as they are to be joined. The join has the same rows.
@@ -26,72 +36,86 @@ impl Binder<'_> {
     ) -> Result<(LogicalPlan, LogicalPlan)> {
         let read = outer_references(right).into_iter().map(|(column, _)| column);
         let read = read.filter(|column| left.schema().has_column(column)).collect_vec();
-        let unchanged = || Ok((left.clone(), right.clone()));
         // Rows that are computed again and again cannot be shared with a copy.
-        if read.is_empty() || !fails_before_join(right) || self.is_in_recursion() {
-            return unchanged();
-        }
-        let (joined, asking) = self.asking_rows(left.clone(), &read)?;
-        if !outer_references(&asking).is_empty() {
-            return unchanged();
-        }
+        let is_needed = !read.is_empty() && fails_before_join(right) && !self.is_in_recursion();
+        let copied = if is_needed { self.copied(left, &read)? } else { None };
+        let Some(Copied { original, copy }) = copied else {
+            return Ok((left.clone(), right.clone()));
+        };
         let right = right.clone().transform_up(|node| match node {
             LogicalPlan::Filter(filter) => {
-                Ok(Transformed::yes(self.only_asked(filter, &asking, Outer(left.schema()))?))
+                Ok(Transformed::yes(self.only_asked(filter, &copy, Outer(left.schema()))?))
             }
             other => Ok(Transformed::no(other)),
         })?;
-        Ok((joined, right.data))
+        Ok((original, right.data))
     }
 
-    /// `plan`, and the part of it that decides the values of `columns`, fit to be copied. Leaving out
-    /// the subqueries that were joined earlier keeps each from doubling the plan.
-    fn asking_rows(
-        &mut self,
-        plan: LogicalPlan,
-        columns: &[Column],
-    ) -> Result<(LogicalPlan, LogicalPlan)> {
-        // The copy cannot see the rows further out, so it has all that any of them might keep.
-        if let LogicalPlan::Filter(filter) = &plan
-            && filter.predicate.contains_outer()
-        {
-            let rows = self.repeatable_rows(filter.input.as_ref().clone())?;
-            let mut conditions = split_conjunction_owned(filter.predicate.clone());
-            let joined = plan::filter(rows.clone(), conditions.clone())?;
-            conditions.retain(|it| !it.contains_outer() && is_safe(it));
-            return Ok((joined, plan::filter(rows, conditions)?));
-        }
-        let only_adds_columns = match &plan {
-            LogicalPlan::Projection(it) => {
-                columns.iter().all(|column| it.expr.contains(&column.clone().into()))
-            }
-            LogicalPlan::Join(it) => it.join_type == JoinType::Left || it.filter.is_none(),
-            _ => nodes::as_node::<Apply>(&plan).is_some(),
+    /// Follows `columns` down to the input that they come from, and copies that.
+    fn copied(&mut self, node: &LogicalPlan, columns: &[Column]) -> Result<Option<Copied>> {
+        let definitions = match node {
+            LogicalPlan::Projection(it) => it.expr.clone(),
+            LogicalPlan::Aggregate(it) => it.group_expr.clone(),
+            _ => plan::columns(node),
         };
-        let first = plan.inputs().into_iter().next().filter(|_| only_adds_columns);
-        match first.filter(|input| columns.iter().all(|it| input.schema().has_column(it))) {
-            Some(input) => {
-                let (input, asking) = self.asking_rows(input.clone(), columns)?;
-                let mut input = Some(input);
-                let plan =
-                    plan.map_children(|old| Ok(Transformed::yes(input.take().unwrap_or(old))))?;
-                Ok((plan.data, asking))
+        let define = |column| definitions.get(node.schema().maybe_index_of_column(column)?);
+        let read: Option<Vec<_>> = columns.iter().map(define).collect();
+        let read = read.map(|it| it.into_iter().flat_map(Expr::column_refs).cloned().collect_vec());
+        let source = read.as_ref().and_then(|read| source_of(node, read));
+        let Some((side, read)) = source.zip(read) else { return Ok(self.copied_whole(node)) };
+        let Some(Copied { original, mut copy }) = self.copied(node.inputs()[side], &read)? else {
+            return Ok(None);
+        };
+
+        let schema = copy.schema().clone();
+        let can_copy = |expr: &Expr| {
+            is_safe(expr)
+                && !expr.contains_outer()
+                && expr.column_refs().iter().all(|it| schema.has_column(it))
+        };
+        match node {
+            LogicalPlan::Filter(it) => {
+                let conditions = split_conjunction_owned(it.predicate.clone());
+                copy = plan::filter(copy, conditions.into_iter().filter(can_copy).collect())?;
             }
-            None => self.repeatable_rows(plan).map(|rows| (rows.clone(), rows)),
+            LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) => {
+                copy = plan::project(copy, definitions.into_iter().filter(can_copy).collect())?;
+            }
+            // Above it, a list's name means an element.
+            LogicalPlan::Unnest(it) => {
+                let others =
+                    schema.columns().into_iter().filter(|name| !it.exec_columns.contains(name));
+                copy = plan::project(copy, others.map(Expr::Column).collect())?;
+            }
+            _ => {}
         }
+        if !columns.iter().all(|column| copy.schema().has_column(column)) {
+            return Ok(None);
+        }
+        let mut inputs = node.inputs().into_iter().cloned().collect_vec();
+        inputs[side] = original;
+        let mut inputs = inputs.into_iter();
+        let original =
+            node.clone().map_children(|old| Ok(Transformed::yes(inputs.next().unwrap_or(old))))?;
+        Ok(Some(Copied { original: original.data, copy }))
     }
 
-    /// `plan`, in a form whose copies all have the same rows.
-    fn repeatable_rows(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        if nodes::as_node::<Shared>(&plan).is_some() || !plan::must_run_once(&plan) {
-            return Ok(plan);
-        }
-        let only_pairs_rows = matches!(plan, LogicalPlan::Join(_) | LogicalPlan::Filter(_))
-            && !plan.expressions().iter().any(Expr::is_volatile);
-        if !only_pairs_rows {
-            return Ok(self.shared(plan));
-        }
-        Ok(plan.map_children(|input| Ok(Transformed::yes(self.repeatable_rows(input)?)))?.data)
+    /// Two runs of a limit or an aggregate may differ, so the copy then reads the original's rows.
+    fn copied_whole(&mut self, node: &LogicalPlan) -> Option<Copied> {
+        let mut nodes = 0;
+        let is_large = node.exists(|_| {
+            nodes += 1;
+            Ok(nodes > MOST_COPIED_NODES)
+        });
+        let rows = match node {
+            _ if is_large.unwrap_or(true) || !outer_references(node).is_empty() => return None,
+            _ if nodes::as_node::<Shared>(node).is_some() => node.clone(),
+            LogicalPlan::Limit(_) | LogicalPlan::Aggregate(_) => self.shared(node.clone()),
+            LogicalPlan::Join(_) => return None,
+            _ if plan::must_run_once(node) => return None,
+            _ => node.clone(),
+        };
+        Some(Copied { original: rows.clone(), copy: rows })
     }
 
     /// A filter of the subquery. If it ties rows to the outer one, it sees only those that match some.
@@ -124,8 +148,30 @@ impl Binder<'_> {
     }
 }
 
+/// The input of `node` that has these columns, and all the values that `node` gives in them.
+fn source_of(node: &LogicalPlan, columns: &[Column]) -> Option<usize> {
+    use JoinType::{Full, Inner, Right};
+    let passes_on = |side: usize| match node {
+        LogicalPlan::Join(it) if side == 0 => !matches!(it.join_type, Right | Full),
+        LogicalPlan::Join(it) => matches!(it.join_type, Inner | Right),
+        LogicalPlan::Unnest(it) => !it.exec_columns.iter().any(|list| columns.contains(list)),
+        // A total has a row even if its input has none.
+        LogicalPlan::Aggregate(it) => !it.group_expr.is_empty(),
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::Window(_)
+        | LogicalPlan::Sort(_) => true,
+        _ => nodes::as_node::<Apply>(node).is_some() || nodes::as_node::<Fence>(node).is_some(),
+    };
+    let has_all = |input: &LogicalPlan| columns.iter().all(|it| input.schema().has_column(it));
+    node.inputs()
+        .into_iter()
+        .enumerate()
+        .position(|(side, input)| passes_on(side) && has_all(input))
+}
+
 /// What stands above the aggregate of a subquery with one row is computed after the join.
-fn fails_before_join(plan: &LogicalPlan) -> bool {
+pub(super) fn fails_before_join(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Projection(it) if has_one_row(plan) => fails_before_join(&it.input),
         _ => plan.exists(|node| Ok(node.expressions().iter().any(may_fail))).unwrap_or(true),

@@ -5,8 +5,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Case, Expr, JoinType, LogicalPlan, lit, when};
 use itertools::Itertools;
 
-use super::correlation::{as_outer, outer_references};
+use super::correlation::{as_outer, outer_references, refers_to};
 use super::deferred::{Deferred, Subquery, Work, has_deferred};
+use super::demand::fails_before_join;
 use crate::bind::binder::Binder;
 use crate::bind::plan;
 use crate::{Result, guard};
@@ -52,7 +53,8 @@ impl Binder<'_> {
         if is_joined || matches!(kind, Subquery::Any) {
             return Ok(None);
         }
-        let may_fail = inner.exists(|it| Ok(it.expressions().iter().any(is_exposed)))?;
+        let may_fail = inner.exists(|it| Ok(it.expressions().iter().any(is_exposed)))?
+            || (refers_to(inner, plan) && fails_before_join(inner));
         if !may_fail && self.graft(plan, inner, JoinType::Left)?.is_some() {
             return Ok(None);
         }

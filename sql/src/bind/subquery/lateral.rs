@@ -95,6 +95,14 @@ impl Binder<'_> {
             LogicalPlan::Unnest(unnest) => self.graft(left, &unnest.input, totals)?.map(|input| {
                 plan::unnest(input, unnest.exec_columns.clone(), unnest.options.preserve_nulls)
             }),
+            LogicalPlan::Sort(sort) => self.graft(left, &sort.input, totals)?.map(|input| {
+                let keys =
+                    sort.expr.iter().map(|it| Ok(it.with_expr(outer.joined(it.expr.clone())?)));
+                Ok(plan::sort(input, keys.collect::<Result<_>>()?))
+            }),
+            LogicalPlan::Window(window) if nodes::only_keeps_order(window) => self
+                .graft(left, &window.input, totals)?
+                .map(|input| plan::window(input, window.window_expr.clone())),
             _ if let Some(fence) = nodes::as_node::<Fence>(right) => {
                 self.graft(left, &fence.input, totals)?.map(plan::fence).map(Ok)
             }

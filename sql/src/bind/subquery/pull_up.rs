@@ -104,6 +104,10 @@ impl Binder<'_> {
                     .map_or(i64::MAX, |fetch| fetch.saturating_add(skip));
                 plan::filter(numbered, vec![number.clone().gt(lit(skip)), number.lt_eq(lit(last))])?
             }
+            LogicalPlan::Sort(sort) => plan::sort(input, sort.expr.clone()),
+            LogicalPlan::Window(window) if nodes::only_keeps_order(window) => {
+                plan::window(input, window.window_expr.clone())?
+            }
             _ if nodes::as_node::<Fence>(node).is_some() => plan::fence(input),
             _ => return Ok(None),
         };

@@ -231,9 +231,9 @@ impl Parser<'_> {
     }
 
     fn grouping_keys(&mut self) -> Result<Vec<Expr>> {
-        let in_parentheses = self.sees("(");
         Ok(match self.expr()? {
-            Expr { kind: ExprKind::Row(keys), .. } if in_parentheses => keys,
+            // `ROW(a, b)` is one key, even in parentheses.
+            Expr { kind: ExprKind::Row(keys), at } if self.text[at..].starts_with('(') => keys,
             key => vec![key],
         })
     }

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 
 use super::buckets::{BUCKETS, Buckets, Side};
 use crate::feed::{Feed, Rows};
-use crate::memory::compacted;
+use crate::memory::{compacted, task_context};
 
 /// What a hash table takes for each row, at most.
 const TABLE_BYTES_PER_ROW: usize = 42;
@@ -196,14 +196,5 @@ fn holding<T: Send + 'static>(rows: Rows, memory: T) -> Rows {
 fn without_limit(context: &TaskContext) -> Arc<TaskContext> {
     let memory_pool = Arc::new(UnboundedMemoryPool::default());
     let resources = RuntimeEnv { memory_pool, ..context.runtime_env().as_ref().clone() };
-    Arc::new(TaskContext::new(
-        None,
-        context.session_id(),
-        context.session_config().clone(),
-        Default::default(),
-        Default::default(),
-        Default::default(),
-        Default::default(),
-        Arc::new(resources),
-    ))
+    task_context(context.session_config().clone(), Arc::new(resources))
 }
