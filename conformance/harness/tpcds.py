@@ -15,6 +15,7 @@ Rows = Sequence[Sequence[Any]]
 Run = Callable[[str], Rows]
 
 ENDING = re.compile(r"(?i)(LIMIT\s+(?P<limit>\d+)\s*)?;?\s*$")
+DIFFERENCE = "sum_sales - avg_monthly_sales"
 
 # DuckDB's own defaults would give other answers.
 AS_POSTGRES = "SET default_null_order = 'postgres'; SET integer_division = true"
@@ -60,6 +61,9 @@ def ties(query: str, rows: Rows, duck: Run) -> list[Rows]:
     is_sorted = after and all(depth >= 0 for depth in accumulate(map(nesting, after[-1])))
     if not is_sorted or not rows:
         return [rows]
+    # As floats, which is how DuckDB averages, equal differences need not tie.
+    keys = after[-1].replace(DIFFERENCE, f"round({DIFFERENCE}, 8)")
+    query = query.removesuffix(after[-1]) + keys
     up, down = (
         duck(query + "".join(f", {column + 1} {way}" for column in range(len(rows[0]))))
         for way in ("ASC", "DESC")

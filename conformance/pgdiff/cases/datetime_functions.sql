@@ -358,3 +358,11 @@ SELECT '{1 day 02:03:04}'::interval day to hour[] AS a, interval '02:00 0.5 days
 SELECT format_type(1186, to_regtypemod(t)) FROM unnest(ARRAY['interval', 'interval(2)', 'interval year', 'interval day to minute', 'interval hour to second(3)']) t;
 -- error
 SELECT make_interval(secs => 1e305);
+
+-- case: extract-wherever-an-infinity-comes-from
+SELECT extract(year FROM text::date) FROM (VALUES ('-infinity'), ('2024-05-06')) v(text);
+SELECT extract(epoch FROM to_timestamp(seconds)) FROM (VALUES ('inf'::float8), (1.5)) v(seconds);
+SELECT extract(epoch FROM id * interval '1 day' * 'inf'::float8) FROM customers;
+SELECT extract(year FROM day) FROM unnest('{infinity,2024-05-06}'::date[]) day;
+SELECT extract(year FROM day) FROM jsonb_to_recordset('[{"day": "infinity"}]') t(day date);
+SELECT id, (SELECT extract(year FROM greatest(ship_date, 'infinity')) FROM sales.orders o WHERE o.id > c.id ORDER BY id LIMIT 1) FROM customers c;

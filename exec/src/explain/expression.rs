@@ -55,6 +55,10 @@ fn constant(value: &ScalarValue) -> String {
     match value {
         _ if value.is_null() => "NULL".to_owned(),
         ScalarValue::Boolean(_) => text,
+        ScalarValue::Date32(Some(i32::MAX))
+        | ScalarValue::TimestampMicrosecond(Some(i64::MAX), _) => "'infinity'".to_owned(),
+        ScalarValue::Date32(Some(i32::MIN))
+        | ScalarValue::TimestampMicrosecond(Some(i64::MIN), _) => "'-infinity'".to_owned(),
         _ if value.data_type().is_numeric() => text,
         _ => format!("'{}'", text.replace('\'', "''")),
     }

@@ -52,6 +52,9 @@ pub(super) struct Binder<'a> {
     /// Whether only types matter, and a `numeric` is to have fixed digits wherever some would hold
     /// all its finite values.
     pub(super) fixes_digits: bool,
+    /// Whether no date or time is taken to be infinite, and whether `extract` has relied on that.
+    pub(super) assumes_finite: bool,
+    pub(super) relies_on_finite: bool,
     scans: HashMap<String, usize>,
     last_id: usize,
     copied_nodes: usize,
@@ -79,6 +82,8 @@ impl<'a> Binder<'a> {
             merged: HashMap::new(),
             verbatim: false,
             fixes_digits: false,
+            assumes_finite: false,
+            relies_on_finite: false,
             scans: HashMap::new(),
             last_id: 0,
             copied_nodes: 0,

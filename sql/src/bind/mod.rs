@@ -5,6 +5,7 @@
 
 mod binder;
 mod expression;
+mod infinity;
 mod plan;
 mod recipe;
 mod relation;
@@ -132,15 +133,20 @@ fn bind_among(
     context: &Arc<Context>,
     bind: impl Fn(&mut Binder<'_>) -> Result<BoundQuery>,
 ) -> (Result<BoundQuery>, Option<Lookup>) {
-    let attempt = |verbatim| {
+    let (mut verbatim, mut assumes_finite) = (false, true);
+    loop {
         let mut binder = Binder::new(parameters, registry, context, relations);
-        binder.verbatim = verbatim;
-        (bind(&mut binder), binder.unresolved)
-    };
-    match attempt(false) {
-        // Shortcuts may have hidden a grouping key within a larger expression.
-        (Err(error), None) if error.state == SqlState::GroupingError => attempt(true),
-        outcome => outcome,
+        (binder.verbatim, binder.assumes_finite) = (verbatim, assumes_finite);
+        match (bind(&mut binder), binder.unresolved.take()) {
+            // Shortcuts may have hidden a grouping key within a larger expression.
+            (Err(error), None) if error.state == SqlState::GroupingError && !verbatim => {
+                verbatim = true;
+            }
+            (Ok(bound), None) if binder.has_wrongly_assumed_finite(&bound.plan) => {
+                assumes_finite = false;
+            }
+            outcome => return outcome,
+        }
     }
 }
 

@@ -14,9 +14,9 @@ use datafusion::logical_expr::Expr;
 
 use super::units::POWERS_OF_TEN;
 use super::{Numeric, digits_of, packed};
-use crate::Typed;
 use crate::registry::Kernel;
 use crate::types::Type;
+use crate::{Error, Typed};
 
 /// The units of `Infinity`. Those of `-Infinity` are their negation.
 pub(crate) const INFINITY: i128 = i128::MAX;
@@ -56,6 +56,29 @@ pub(crate) fn of_units(units: Typed) -> Typed {
         Ok(Arc::new(results.finish()) as ArrayRef)
     });
     kernel.call([units])
+}
+
+/// Units as an ordinary fixed-point number. That fails for an infinity.
+pub(crate) fn finite(units: Typed) -> Typed {
+    let check = |arrays: &[ArrayRef], _| {
+        let units = arrays[0].as_primitive::<Decimal128Type>();
+        let is_infinite = |units: i128| units.unsigned_abs() == INFINITY.unsigned_abs();
+        // The slot of a NULL may hold anything, so it is looked at only after a find.
+        if units.values().iter().any(|it| is_infinite(*it))
+            && units.iter().flatten().any(is_infinite)
+        {
+            return Err(Error::unsupported("extracting from an infinity that a lake's file holds")
+                .with_hint("Use date_part(), or test the value with isfinite()."));
+        }
+        Ok(Arc::clone(&arrays[0]))
+    };
+    let same = |value: &ScalarValue| match *value {
+        ScalarValue::Decimal128(Some(units), precision, scale) => {
+            Some((value.clone(), ScalarValue::Decimal128(Some(units + 1), precision, scale)))
+        }
+        _ => None,
+    };
+    Kernel::new("finite", units.ty.clone(), check).with_preimage(same).call([units])
 }
 
 /// The inverse of [`of_units`]. Only [`super::numerics`] and comparisons read the result rightly.

@@ -12,7 +12,6 @@ use crate::bind::plan::{self, contains};
 use crate::bind::scope::Clause;
 use crate::bind::subquery::Deferred;
 use crate::number::scale::Scale;
-use crate::number::unbounded;
 use crate::registry::{Body, Call, Param, Signature};
 use crate::syntax::ast;
 use crate::types::{NO_TYPMOD, ObjectKind, Type};
@@ -113,9 +112,8 @@ impl<'a> Binder<'a> {
             signature,
             Call { args: args.clone(), context: self.context, distinct, order_by, windowed },
         )?;
-        if self.fixes_digits {
-            result = unbounded::units_of(&result.expr).unwrap_or(result);
-        } else if let Some(scale) = scale {
+        result = self.finite_if_assumed(result);
+        if let Some(scale) = scale {
             let greatest = self.invoke("max", vec![Typed::new(scale.expr, Type::Int4)])?;
             let greatest =
                 plan::without_padding(greatest.expr, &args.remove(0).expr.is_not_null())?;

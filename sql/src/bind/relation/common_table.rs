@@ -30,7 +30,7 @@ pub(super) enum State {
     Defined {
         rows: Output,
         /// For a volatile table that is not shared, the plan for a reader that may run repeatedly.
-        once: Option<LogicalPlan>,
+        once: Option<Box<LogicalPlan>>,
         /// How many scopes lie around its `WITH`.
         depth: usize,
     },
@@ -89,7 +89,7 @@ impl Binder<'_> {
         if is_read_again && runs_once() {
             rows.plan = self.shared(rows.plan);
         } else {
-            once = is_volatile.then(|| self.shared(rows.plan.clone()));
+            once = is_volatile.then(|| self.shared(rows.plan.clone()).into());
             if item.materialized.unwrap_or(is_read_again) {
                 rows.plan = plan::fence(rows.plan);
             }
@@ -126,7 +126,7 @@ impl Binder<'_> {
             State::Defined { rows, once, depth } => {
                 let mut between = self.outer_scopes.iter().skip(*depth + 1);
                 let repeats = is_in_recursion || between.any(|it| !it.names.fields.is_empty());
-                let plan = once.as_ref().filter(|_| repeats).unwrap_or(&rows.plan).clone();
+                let plan = once.as_deref().filter(|_| repeats).unwrap_or(&rows.plan).clone();
                 (Output { plan, ..rows.clone() }, 0)
             }
         };
