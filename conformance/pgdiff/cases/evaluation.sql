@@ -74,3 +74,9 @@ SELECT referrer_id, (SELECT sum(60 / quantity) FROM sales.orders WHERE customer_
 SELECT count(*) FROM generate_series(1, 70000) a, generate_series(1, 70000) b,
     LATERAL (SELECT id FROM sales.orders o WHERE o.id = b AND 60 / quantity > 7) l WHERE a = b;
 SELECT id, (SELECT sum(60 / quantity) FROM sales.orders WHERE customer_id = c.id) FROM customers c, unnest(tags) tag WHERE tag <> 'beta';
+
+-- case: subquery-that-may-fail-on-a-padded-or-computed-value
+SELECT c.id, (SELECT sum(60 / (q.id - 3)) FROM sales.products q WHERE q.id = p.id) FROM customers c LEFT JOIN (SELECT * FROM sales.products WHERE id <> 3) p USING (id);
+SELECT c.id, (SELECT sum(60 / (q.id - 3)) FROM sales.products q WHERE q.id = coalesce(p.id, 1)) FROM (SELECT * FROM sales.products WHERE id <> 3) p FULL JOIN customers c ON c.id = p.id;
+SELECT n, (SELECT sum(60 / (q.id - 3)) FROM sales.products q WHERE q.id = n) FROM (SELECT row_number() OVER (ORDER BY id) AS n FROM customers WHERE id < 3) w;
+SELECT n, (SELECT sum(60 / (q.id - 3)) FROM sales.products q WHERE q.id = n) FROM (SELECT min(id) AS n FROM customers UNION ALL SELECT 2) u;

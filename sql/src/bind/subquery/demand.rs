@@ -7,7 +7,7 @@
 use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{BinaryExpr, Expr, Filter, JoinType, LogicalPlan, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, Filter, JoinType, LogicalPlan, Operator, lit};
 use itertools::Itertools;
 
 use super::correlation::{Outer, outer_references};
@@ -81,6 +81,10 @@ impl Binder<'_> {
             LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) => {
                 copy = plan::project(copy, definitions.into_iter().filter(can_copy).collect())?;
             }
+            // An outer join adds rows of NULLs.
+            LogicalPlan::Join(it) if is_padded(it.join_type, side) => {
+                copy = plan::join(copy, plan::one_row(), JoinType::Full, vec![lit(false)])?;
+            }
             // Above it, a list's name means an element.
             LogicalPlan::Unnest(it) => {
                 let others =
@@ -110,9 +114,9 @@ impl Binder<'_> {
         let rows = match node {
             _ if is_large.unwrap_or(true) || !outer_references(node).is_empty() => return None,
             _ if nodes::as_node::<Shared>(node).is_some() => node.clone(),
-            LogicalPlan::Limit(_) | LogicalPlan::Aggregate(_) => self.shared(node.clone()),
+            // Without the conditions above it, a join may be a product of its tables.
             LogicalPlan::Join(_) => return None,
-            _ if plan::must_run_once(node) => return None,
+            _ if plan::must_run_once(node) => self.shared(node.clone()),
             _ => node.clone(),
         };
         Some(Copied { original: rows.clone(), copy: rows })
@@ -148,12 +152,11 @@ impl Binder<'_> {
     }
 }
 
-/// The input of `node` that has these columns, and all the values that `node` gives in them.
+/// The input of `node` that has these columns, and all but NULL of the values that `node` gives in them.
 fn source_of(node: &LogicalPlan, columns: &[Column]) -> Option<usize> {
-    use JoinType::{Full, Inner, Right};
+    use JoinType::{Full, Inner, Left, Right};
     let passes_on = |side: usize| match node {
-        LogicalPlan::Join(it) if side == 0 => !matches!(it.join_type, Right | Full),
-        LogicalPlan::Join(it) => matches!(it.join_type, Inner | Right),
+        LogicalPlan::Join(it) => side == 0 || matches!(it.join_type, Inner | Left | Right | Full),
         LogicalPlan::Unnest(it) => !it.exec_columns.iter().any(|list| columns.contains(list)),
         // A total has a row even if its input has none.
         LogicalPlan::Aggregate(it) => !it.group_expr.is_empty(),
@@ -168,6 +171,10 @@ fn source_of(node: &LogicalPlan, columns: &[Column]) -> Option<usize> {
         .into_iter()
         .enumerate()
         .position(|(side, input)| passes_on(side) && has_all(input))
+}
+
+fn is_padded(join: JoinType, side: usize) -> bool {
+    matches!((join, side), (JoinType::Full, _) | (JoinType::Right, 0) | (JoinType::Left, 1))
 }
 
 /// What stands above the aggregate of a subquery with one row is computed after the join.
