@@ -82,3 +82,10 @@ SELECT sum(n) FROM generate_series(1, 50000) i, LATERAL (SELECT generate_series(
 SELECT id, array(SELECT generate_series(o.quantity, 8, -1) FROM sales.orders o WHERE o.customer_id = c.id ORDER BY o.id) FROM customers c;
 SELECT id, n FROM customers c, LATERAL (SELECT generate_series(o.quantity, 1, -1) AS n FROM sales.orders o WHERE o.customer_id = c.id ORDER BY o.id LIMIT 3) l;
 SELECT * FROM (SELECT id, generate_series(3, 1, -1) FROM customers ORDER BY name, id) t WHERE id = 7;
+
+-- case: sorted-rows-without-columns
+SELECT sum(r), count(*) FROM (SELECT dense_rank() OVER (ORDER BY NULL::bool = (SELECT true)) AS r FROM (SELECT FROM customers UNION ALL SELECT FROM generate_series(1, 30000)) t) w;
+SELECT sum(r) FROM (SELECT row_number() OVER (PARTITION BY NULL::bool = (SELECT true)) AS r FROM (SELECT FROM customers UNION ALL SELECT FROM generate_series(1, 30000)) t) w;
+SELECT sum(r) FROM (SELECT count(*) OVER (ORDER BY NULL::int + (SELECT id FROM customers WHERE id = 1)) AS r FROM (SELECT FROM customers UNION ALL SELECT FROM generate_series(1, 30000)) t) w;
+SELECT count(*) FROM (SELECT FROM (SELECT FROM customers UNION ALL SELECT FROM generate_series(1, 30000)) t ORDER BY NULL::bool = (SELECT true) LIMIT 50 OFFSET 3) s;
+SELECT count(DISTINCT r) FROM (SELECT rank() OVER (ORDER BY random()) AS r FROM (SELECT FROM customers UNION ALL SELECT FROM customers) t) w;

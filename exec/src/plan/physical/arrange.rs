@@ -187,6 +187,11 @@ impl Arranged {
         self.plan.output_partitioning().partition_count()
     }
 
+    /// Rows without columns are all alike, and DataFusion can neither sort nor merge them.
+    fn has_columns(&self) -> bool {
+        !self.plan.schema().fields().is_empty()
+    }
+
     /// All rows in one partition, in any order.
     fn gathered(self) -> Self {
         if self.partitions() == 1 {
@@ -200,7 +205,7 @@ impl Arranged {
         let keys =
             groups.iter().map(|it| PhysicalSortExpr::new_default(Arc::clone(it)).nulls_last());
         let keys = LexOrdering::new(keys.chain(order.iter().cloned()));
-        match (keys.filter(|_| !self.layout.is_sorted(groups, order)), rows) {
+        match (keys.filter(|_| self.has_columns() && !self.layout.is_sorted(groups, order)), rows) {
             (Some(keys), _) => {
                 let layout = self.layout.sorted_by(&keys);
                 let sort = SortExec::new(keys, Opaque::over(self.plan));
@@ -218,6 +223,9 @@ impl Arranged {
     fn merged(self, order: &LexOrdering, rows: Option<usize>) -> Self {
         if self.partitions() == 1 {
             return self;
+        }
+        if !self.has_columns() {
+            return self.gathered().sorted(&[], order, rows);
         }
         let merge = SortPreservingMergeExec::new(order.clone(), self.plan).with_fetch(rows);
         Self { plan: Opaque::over(Arc::new(merge)), layout: self.layout.unhashed() }
