@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::draft::{Draft, check_writable};
-use super::registrar::{Outcome, Proposal, Stored};
+use super::proposal::Proposal;
+use super::registrar::{Outcome, Stored};
 use super::{conflict, invalid, snapshot};
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
@@ -50,7 +51,10 @@ impl Draft {
             proposal.keep_files(true);
             let outcome = self.registrar.swap(&self.name, &mut proposal).await;
             match outcome.inspect_err(|_| proposal.keep_files(false))? {
-                Outcome::Applied => return Ok(()),
+                Outcome::Applied => {
+                    proposal.retire_metadata_files().await;
+                    return Ok(());
+                }
                 Outcome::Acknowledged if self.stands(&proposal, id).await? => return Ok(()),
                 Outcome::Acknowledged => {
                     tracing::warn!(table = %self.name, "the catalog lost a commit that it acknowledged");
@@ -64,7 +68,7 @@ impl Draft {
             tokio::time::sleep(longest * u32::from(Uuid::new_v4().as_bytes()[0]) / 255).await;
             // Something on the way may have sent our request twice, and so made the conflict.
             let current = match self.registrar.load(&self.name).await {
-                Ok(Some(current)) if proposal.is_in(&current.metadata, id) => return Ok(()),
+                Ok(Some(current)) if proposal.is_in(&current.metadata) => return Ok(()),
                 Ok(current) => current,
                 // What has the name is no table of ours.
                 Err(cause)
@@ -174,6 +178,7 @@ impl Draft {
             is_new: self.is_new,
             metadata: built.metadata,
             updates: built.changes,
+            snapshot: id,
             files,
         })
     }
@@ -185,7 +190,7 @@ impl Draft {
             return Ok(true);
         };
         let now = match self.registrar.load(&self.name).await {
-            Ok(Some(now)) if !proposal.is_in(&now.metadata, id) => now.metadata,
+            Ok(Some(now)) if !proposal.is_in(&now.metadata) => now.metadata,
             _ => return Ok(true),
         };
         let (base, number) = (&proposal.base.metadata, ours.sequence_number());
@@ -208,7 +213,7 @@ impl Draft {
         for pause in LOOKS {
             tokio::time::sleep(pause).await;
             if let Ok(Some(current)) = self.registrar.load(&self.name).await
-                && proposal.is_in(&current.metadata, id)
+                && proposal.is_in(&current.metadata)
             {
                 return Ok(());
             }
@@ -222,40 +227,6 @@ impl Draft {
         )
         .with_detail(format!("{}. No file was deleted.", cause.message))
         .with_hint(format!("Look at {sign} before you try again.")))
-    }
-}
-
-impl Proposal<'_> {
-    fn keep_files(&self, keep: bool) {
-        self.files.iter().for_each(|file| file.keep(keep));
-    }
-
-    /// Whether `table` shows that this was applied. `snapshot` is the one that it adds.
-    fn is_in(&self, table: &TableMetadata, snapshot: Option<i64>) -> bool {
-        let (ours, theirs) = (&self.metadata, table.properties());
-        let shows = |update: &TableUpdate| match update {
-            TableUpdate::SetProperties { updates } => {
-                updates.iter().all(|(key, value)| theirs.get(key) == Some(value))
-            }
-            TableUpdate::RemoveProperties { removals } => {
-                !removals.iter().any(|key| theirs.contains_key(key))
-            }
-            TableUpdate::RemoveSnapshots { snapshot_ids } => {
-                snapshot_ids.iter().all(|id| table.snapshot_by_id(*id).is_none())
-            }
-            TableUpdate::SetSnapshotRef { .. } => {
-                table.current_snapshot_id() == ours.current_snapshot_id()
-            }
-            _ => {
-                table.current_schema().as_struct() == ours.current_schema().as_struct()
-                    && table.default_partition_spec() == ours.default_partition_spec()
-                    && table.default_sort_order() == ours.default_sort_order()
-            }
-        };
-        match snapshot {
-            Some(id) => table.snapshot_by_id(id).is_some(),
-            None => table.uuid() == ours.uuid() && self.updates.iter().all(shows),
-        }
     }
 }
 

@@ -4,7 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
-use iceberg::spec::{FormatVersion, TableMetadata, TableMetadataBuilder};
+use iceberg::spec::{
+    FormatVersion, MAIN_BRANCH, SnapshotReference, SnapshotRetention, TableMetadata,
+    TableMetadataBuilder,
+};
 use lakegate_sql::syntax::command::CommandOption;
 use lakegate_sql::types::Column;
 use lakegate_sql::{Error, Result, bail, error};
@@ -18,9 +21,9 @@ use super::registrar::{Registrar, Stored};
 use super::row_ids::{DraftTable, RowIds};
 use super::settings::Properties;
 use super::snapshot::{self, Delta};
-use super::{conflict, definition, invalid};
+use super::{conflict, definition, invalid, protection};
 use crate::iceberg::manifest::Content;
-use crate::iceberg::version::{Version, encryption};
+use crate::iceberg::version::Version;
 use crate::iceberg::{base_name, open_table};
 use crate::{Table, TableName};
 
@@ -95,11 +98,10 @@ impl Draft {
         check_writable(&metadata)?;
         Layout::new(Arc::new(metadata.clone()))?;
         let is_placed = !metadata.location().is_empty();
-        let base = registrar.place(name, metadata).await?;
-        if is_placed {
-            base.check_vacant().await?;
-        }
-        Ok(Self::new(registrar, name, base, true))
+        let draft =
+            Self::new(Arc::clone(&registrar), name, registrar.place(name, metadata).await?, true);
+        draft.check_new_folders(is_placed).await?;
+        Ok(draft)
     }
 
     fn new(registrar: Arc<dyn Registrar>, name: &TableName, base: Stored, is_new: bool) -> Self {
@@ -236,6 +238,24 @@ impl Draft {
         Ok(())
     }
 
+    /// Makes an earlier snapshot the current one.
+    pub fn roll_back_to(&mut self, snapshot_id: i64) -> Result<()> {
+        if self.metadata.snapshot_by_id(snapshot_id).is_none() {
+            bail!(UndefinedObject, "snapshot {snapshot_id} does not exist");
+        }
+        let version = self.base.current()?.metadata;
+        let main = version.refs.get(MAIN_BRANCH);
+        let retention = SnapshotRetention::branch(
+            main.and_then(|main| main.min_snapshots_to_keep),
+            main.and_then(|main| main.max_snapshot_age_ms),
+            main.and_then(|main| main.max_ref_age_ms),
+        );
+        self.is_serializable = true;
+        self.update(|table| {
+            table.set_ref(MAIN_BRANCH, SnapshotReference::new(snapshot_id, retention))
+        })
+    }
+
     pub(super) fn change(&mut self) -> &mut Delta {
         self.staged = Arc::default();
         &mut self.delta
@@ -296,9 +316,7 @@ pub(super) fn check_writable(table: &TableMetadata) -> Result<()> {
         );
         return Err(error.with_detail("Only version 2 is written."));
     }
-    if table.properties().contains_key("encryption.key-id") {
-        return Err(encryption());
-    }
+    protection::check(table)?;
     let mut fields = table.current_schema().field_id_to_fields().values();
     if fields.any(|field| field.write_default.is_some()) {
         return Err(Error::unsupported("writing a table whose columns have defaults"));

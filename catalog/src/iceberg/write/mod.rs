@@ -8,16 +8,18 @@
 mod adopt;
 mod alter;
 mod avro;
+mod cleanup;
 mod commit;
 mod compact;
 mod data;
 mod definition;
 mod draft;
+mod drop;
 mod files;
-mod history;
 mod layout;
 mod metrics;
-mod reach;
+mod proposal;
+mod protection;
 mod registrar;
 mod row_ids;
 mod settings;
@@ -30,14 +32,15 @@ use lakegate_sql::{Error, error};
 
 pub(super) use self::adopt::SOURCE;
 pub use self::adopt::{Adopted, Adoption, MappedNames};
+pub use self::cleanup::Removed;
 pub use self::data::{DataWriter, NewFiles};
 pub use self::definition::stored_column;
 pub(super) use self::definition::view_schema;
 pub use self::draft::{Draft, Revision};
-pub use self::history::Removed;
+pub use self::drop::drop_table;
 pub use self::layout::Layout;
-pub use self::reach::drop_table;
-pub use self::registrar::{Outcome, Proposal, Registrar, Stored};
+pub use self::proposal::Proposal;
+pub use self::registrar::{Outcome, Registrar, Stored};
 pub(crate) use self::registrar::{
     duplicate_schema, harmless, missing_schema, overtaken, schema_in_use,
 };

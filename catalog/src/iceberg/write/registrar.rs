@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
 use lakegate_cache::Stores;
 use lakegate_sql::{Error, Result, error};
-use uuid::Uuid;
 
-use super::files::Uncommitted;
 use super::invalid;
+use super::proposal::{Proposal, encode};
 use crate::iceberg::metadata::{Metadata, Reference, inflate};
 use crate::iceberg::version::Version;
 use crate::iceberg::{IcebergView, MetadataCache};
@@ -52,19 +50,6 @@ pub struct Stored {
     pub(crate) file: Option<String>,
     pub(crate) stores: Stores,
     pub(crate) cache: MetadataCache,
-}
-
-/// A table's next metadata.
-#[derive(Debug)]
-pub struct Proposal<'a> {
-    pub(crate) base: &'a Stored,
-    /// Whether the table must not exist. Otherwise it must still be `base`.
-    pub(crate) is_new: bool,
-    pub(crate) metadata: TableMetadata,
-    /// The steps from `base` to `metadata`.
-    pub(crate) updates: Vec<TableUpdate>,
-    /// The files that are the table's if it is applied.
-    pub(super) files: Vec<Arc<Uncommitted>>,
 }
 
 /// What became of a [`Proposal`].
@@ -129,50 +114,6 @@ impl Stored {
     pub(super) fn current(&self) -> Result<Version> {
         self.version(&self.metadata, self.metadata.current_snapshot_id())
     }
-
-    /// Whether files that the table no longer uses may be deleted. Others may use them if not.
-    pub(crate) fn owns_files(&self) -> bool {
-        let setting = self.metadata.properties().get("gc.enabled");
-        setting.is_none_or(|enabled| enabled.eq_ignore_ascii_case("true")) || self.borrows_files()
-    }
-
-    /// Whether it was made over another table's files. Only we know to delete none of those.
-    pub(crate) fn borrows_files(&self) -> bool {
-        self.metadata.properties().contains_key(super::adopt::SOURCE)
-    }
-}
-
-impl Proposal<'_> {
-    /// Writes the metadata file, for a catalog that keeps a pointer to it.
-    pub(crate) async fn write_file(&mut self) -> Result<String> {
-        let previous = self.base.file.as_deref().and_then(|file| {
-            file.rsplit('/').next()?.split('-').next()?.parse::<u32>().ok()?.checked_add(1)
-        });
-        let name = format!("{:05}-{}.metadata.json", previous.unwrap_or(0), Uuid::new_v4());
-        let file = Uncommitted::of_metadata(&self.base.stores, &self.metadata, &name);
-        file.write(&encode(&self.metadata)?).await?;
-        // The swap that follows may be abandoned at any point.
-        file.keep(true);
-        self.files.push(Arc::clone(&file));
-        Ok(file.location.clone())
-    }
-}
-
-/// The iceberg crate lists these in no order, and readers take the last for the newest.
-fn encode(metadata: &TableMetadata) -> Result<Vec<u8>> {
-    let mut json = serde_json::to_value(metadata).map_err(Error::internal)?;
-    let lists = [
-        ("snapshots", "sequence-number"),
-        ("schemas", "schema-id"),
-        ("partition-specs", "spec-id"),
-        ("sort-orders", "order-id"),
-    ];
-    for (list, key) in lists {
-        if let Some(items) = json.get_mut(list).and_then(|list| list.as_array_mut()) {
-            items.sort_by_key(|item| (item[key].as_i64(), item["timestamp-ms"].as_i64()));
-        }
-    }
-    serde_json::to_vec(&json).map_err(Error::internal)
 }
 
 /// A name as one harmless part of a path.

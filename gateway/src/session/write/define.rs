@@ -11,7 +11,7 @@ use lakegate_sql::types::{Column, NO_TYPMOD, Type};
 use lakegate_sql::{Error, Result, SqlState, Typed, bail, error};
 
 use super::pending::Staged;
-use super::target::{Destination, Found};
+use super::target::Destination;
 use crate::scope::is_reserved;
 use crate::session::Session;
 
@@ -111,28 +111,6 @@ impl Session {
         }
         self.stage(&destination, Staged::Table(draft));
         Ok(count)
-    }
-
-    pub(super) async fn drop_table(&mut self, write: &Write) -> Result<()> {
-        let load = |to: Destination, name: TableName| async move {
-            Ok(to.registrar.load(&name).await?.map(|table| (name, table)))
-        };
-        let (destination, found) = self.find(&write.target, load).await?;
-        let found = match found {
-            Some(Found::Written(draft)) if draft.is_new() => {
-                self.shared.writes.pending.lock().take();
-                return Ok(());
-            }
-            Some(Found::Written(draft)) => load(destination.clone(), draft.name().clone()).await?,
-            Some(Found::Committed(found)) => Some(found),
-            None => None,
-        };
-        match found {
-            Some((name, table)) => self.stage(&destination, Staged::DropTable(name, table.into())),
-            None if write.conditional => {}
-            None => bail!(UndefinedTable, "table \"{}\" does not exist", write.target.join(".")),
-        }
-        Ok(())
     }
 
     pub(super) fn warn_of_alteration(&self, alteration: &Alteration) -> Result<()> {

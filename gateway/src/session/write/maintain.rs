@@ -192,7 +192,7 @@ impl Session {
     }
 
     async fn commit_now(&mut self, destination: &Destination, draft: Draft) -> Result<()> {
-        destination.pending(Staged::Table(draft)).commit(&self.shared.server).await
+        destination.pending(Staged::Table(draft)).commit(&self.shared.server).await.map(drop)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod copy_in;
 mod define;
+mod drop;
 mod maintain;
 mod migrate;
 mod pending;
@@ -78,10 +79,12 @@ impl Session {
             }
             Action::Alter(alterations) => match self.draft(name).await? {
                 Some((destination, mut draft)) => {
+                    let before = draft.clone();
                     for alteration in alterations {
                         draft.alter(alteration)?;
                         self.warn_of_alteration(alteration)?;
                     }
+                    draft.check_changed_folders(&before).await?;
                     self.stage(&destination, Staged::Table(draft));
                 }
                 None if write.conditional => {}

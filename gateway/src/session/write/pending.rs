@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lakegate_catalog::iceberg::write::{Draft, Registrar, Stored, drop_table};
+use lakegate_catalog::iceberg::write::{Draft, Registrar};
 use lakegate_catalog::iceberg::{IcebergView, base_name};
 use lakegate_catalog::{Table, TableName};
 use lakegate_sql::{Error, Result};
 use parking_lot::Mutex;
 
+use super::drop::Dropping;
 use crate::server::Server;
 use crate::session::{Session, Status};
 
@@ -28,7 +29,7 @@ pub(in crate::session) struct Pending {
 
 pub(super) enum Staged {
     Table(Draft),
-    DropTable(TableName, Box<Stored>),
+    DropTable(Box<Dropping>),
     View {
         name: TableName,
         view: Arc<IcebergView>,
@@ -102,7 +103,8 @@ impl Pending {
     fn path(&self) -> Vec<String> {
         match &self.change {
             Staged::Table(draft) => vec![draft.name().schema.clone(), draft.name().table.clone()],
-            Staged::DropTable(name, _) | Staged::View { name, .. } | Staged::DropView(name) => {
+            Staged::DropTable(table) => vec![table.name.schema.clone(), table.name.table.clone()],
+            Staged::View { name, .. } | Staged::DropView(name) => {
                 vec![name.schema.clone(), name.table.clone()]
             }
             Staged::CreateSchema(schema, _) | Staged::DropSchema(schema) => vec![schema.clone()],
@@ -110,13 +112,15 @@ impl Pending {
     }
 
     /// Runs to its end even if the caller stops waiting, so that no lock is left behind.
-    pub(super) async fn commit(self: Arc<Self>, server: &Arc<Server>) -> Result<()> {
+    /// Gives the warnings for the client.
+    pub(super) async fn commit(self: Arc<Self>, server: &Arc<Server>) -> Result<Vec<Error>> {
         let server = Arc::clone(server);
         let task = tokio::spawn(async move {
+            let mut warnings = Vec::new();
             let outcome = match &self.change {
                 Staged::Table(draft) => draft.commit().await,
-                Staged::DropTable(name, table) => {
-                    drop_table(self.registrar.as_ref(), name, table).await
+                Staged::DropTable(table) => {
+                    table.commit(self.registrar.as_ref()).await.map(|given| warnings = given)
                 }
                 Staged::View { name, view, replaces } => {
                     self.registrar.put_view(name, view, *replaces).await
@@ -129,7 +133,7 @@ impl Pending {
             };
             // After a conflict too, so that the next try reads what it conflicted with.
             server.flushes.path(&self.path());
-            outcome
+            outcome.map(|()| warnings)
         });
         task.await.map_err(Error::internal)?
     }
@@ -157,6 +161,7 @@ impl Session {
         // Boxed, since every statement's future would otherwise have room for a commit.
         let outcome = Box::pin(pending.commit(&self.shared.server)).await;
         writes.publishing.store(false, Ordering::Relaxed);
-        outcome
+        outcome?.into_iter().for_each(|warning| self.warn(warning));
+        Ok(())
     }
 }

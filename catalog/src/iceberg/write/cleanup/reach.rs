@@ -1,38 +1,19 @@
-//! The files that a table's metadata leads to, and the dropping of a table.
+//! The files that a table's metadata leads to.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use iceberg::spec::TableMetadata;
 use itertools::Itertools;
 use lakegate_cache::Stores;
-use lakegate_sql::{AsOf, Result, bail};
+use lakegate_sql::{AsOf, Result};
 
-use super::registrar::{Registrar, Stored};
 use crate::iceberg::version::Version;
-use crate::{TableName, store_error};
-
-/// How far a store's clock may be ahead of ours.
-const CLOCK_SKEW: Duration = Duration::from_secs(24 * 3600);
+use crate::iceberg::write::Stored;
+use crate::store_error;
 
 /// Locations, by their canonical spelling.
 pub(super) type Reached = HashMap<String, String>;
-
-/// Drops a table, and deletes its own files where that is up to us.
-pub async fn drop_table(registrar: &dyn Registrar, name: &TableName, table: &Stored) -> Result<()> {
-    if registrar.forget(name, table).await? && table.owns_files() {
-        let purged = async {
-            let mut files = table.reach(|_| true).await?;
-            files.extend(table.metadata_files()?);
-            table.stores.delete(table.own(files)?).await.map_err(store_error)
-        };
-        if let Err(error) = purged.await {
-            tracing::warn!(table = %name, %error, "left files of a dropped table");
-        }
-    }
-    Ok(())
-}
 
 impl Stored {
     /// The lists, manifests, statistics and live files of some snapshots.
@@ -71,20 +52,6 @@ impl Stored {
         spelt(paths.iter().chain(&opened).map(|path| &**path))
     }
 
-    /// Maintenance would take the files of whatever else lies in a table's location for orphans.
-    pub(super) async fn check_vacant(&self) -> Result<()> {
-        let location = self.metadata.location();
-        let files = self.stores.list_older(location, SystemTime::now() + CLOCK_SKEW).await;
-        // A catalog may have written the new table's first metadata.
-        let is_first = |path: &str| path.contains("/metadata/00000-");
-        let mut files = files.unwrap_or_default().into_iter().map(|file| file.location);
-        match (files.next(), files.next()) {
-            (None, _) => Ok(()),
-            (Some(only), None) if is_first(&only) => Ok(()),
-            _ => bail!(ObjectNotInPrerequisiteState, "location \"{location}\" is not empty"),
-        }
-    }
-
     /// The current metadata file and those before it.
     pub(super) fn metadata_files(&self) -> Result<Reached> {
         let earlier = self.metadata.metadata_log().iter().map(|entry| entry.metadata_file.as_str());
@@ -100,6 +67,36 @@ impl Stored {
             .map(|(_, path)| path)
             .collect())
     }
+
+    /// Whether files that the table no longer uses may be deleted. Others may use them if not.
+    pub(crate) fn owns_files(&self) -> bool {
+        let setting = self.metadata.properties().get("gc.enabled");
+        setting.is_none_or(|enabled| enabled.eq_ignore_ascii_case("true")) || self.borrows_files()
+    }
+
+    /// Whether it was made over another table's files. Only we know to delete none of those.
+    pub(crate) fn borrows_files(&self) -> bool {
+        self.metadata.properties().contains_key(crate::iceberg::write::SOURCE)
+    }
+
+    /// What dropping the table does to its files.
+    pub(in crate::iceberg::write) async fn purge(&self) -> Result<Purge> {
+        if !self.owns_files() {
+            return Ok(Purge::default());
+        }
+        let mut reached = self.reach(|_| true).await?;
+        reached.extend(self.metadata_files()?);
+        let (count, files) = (reached.len(), self.own(reached)?);
+        Ok(Purge { is_all: files.len() == count, files })
+    }
+}
+
+/// The files that go with a dropped table.
+#[derive(Debug, Default)]
+pub(in crate::iceberg::write) struct Purge {
+    pub(in crate::iceberg::write) files: Vec<String>,
+    /// Whether they are all that it reaches, so that its catalog may be left to delete them.
+    pub(in crate::iceberg::write) is_all: bool,
 }
 
 fn statistics(table: &TableMetadata) -> impl Iterator<Item = (i64, &str)> {

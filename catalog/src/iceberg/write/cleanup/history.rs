@@ -1,17 +1,16 @@
-//! Rolls a table back, shortens its history, and deletes the files that nothing reaches.
+//! Shortens a table's history, and deletes the files that nothing reaches.
 
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention};
 use itertools::Itertools;
 use lakegate_sql::{Error, Result, bail, error};
 
-use super::conflict;
-use super::draft::Draft;
-use super::reach::spelt;
-use super::registrar::Stored;
-use super::settings::Properties;
+use crate::iceberg::write::cleanup::reach::spelt;
+use crate::iceberg::write::conflict;
+use crate::iceberg::write::draft::Draft;
+use crate::iceberg::write::registrar::Stored;
+use crate::iceberg::write::settings::Properties;
 use crate::store_error;
 
 /// A file that is younger may belong to a transaction that has yet to commit.
@@ -27,24 +26,6 @@ pub struct Removed {
 }
 
 impl Draft {
-    /// Makes an earlier snapshot the current one.
-    pub fn roll_back_to(&mut self, snapshot_id: i64) -> Result<()> {
-        if self.metadata.snapshot_by_id(snapshot_id).is_none() {
-            bail!(UndefinedObject, "snapshot {snapshot_id} does not exist");
-        }
-        let version = self.base.current()?.metadata;
-        let main = version.refs.get(MAIN_BRANCH);
-        let retention = SnapshotRetention::branch(
-            main.and_then(|main| main.min_snapshots_to_keep),
-            main.and_then(|main| main.max_snapshot_age_ms),
-            main.and_then(|main| main.max_ref_age_ms),
-        );
-        self.is_serializable = true;
-        self.update(|table| {
-            table.set_ref(MAIN_BRANCH, SnapshotReference::new(snapshot_id, retention))
-        })
-    }
-
     /// Commits the removal of snapshots older than `age`, but for those that a branch or tag keeps,
     /// and then deletes the files that only they reached.
     pub async fn expire_snapshots(mut self, age: Duration) -> Result<Removed> {
