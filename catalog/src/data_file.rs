@@ -1,5 +1,6 @@
 //! All that a scan needs to know in order to read one file.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -27,6 +28,26 @@ pub struct DataFile {
     pub all_rows_match: bool,
     /// What removes rows from it, if anything may.
     pub deletes: Option<Arc<Deletes>>,
+}
+
+impl DataFile {
+    /// The locations of the files that delete its rows by their position.
+    pub(crate) fn position_files(&self) -> HashSet<Arc<str>> {
+        let sources = self.deletes.iter().flat_map(|deletes| &deletes.positions);
+        let location = |source: &PositionDeletes| {
+            let (PositionDeletes::File(object, _) | PositionDeletes::Vector(object, _)) = source;
+            Arc::clone(&object.location)
+        };
+        sources.map(location).collect()
+    }
+
+    /// The locations of those that delete its rows by their values.
+    pub(crate) fn equality_files(&self) -> HashSet<Arc<str>> {
+        let Some(deletes) = &self.deletes else { return HashSet::new() };
+        let files = deletes.equalities.iter().flat_map(|group| &group.files);
+        let later = files.filter(|(.., number)| *number > deletes.sequence_number);
+        later.map(|(object, ..)| Arc::clone(&object.location)).collect()
+    }
 }
 
 /// How a file's columns are matched with its table's. A column that the file lacks is NULL.

@@ -1,8 +1,13 @@
 //! What manifest lists and manifests say of a table's columns, in the form that filters judge.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, Int64Array};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::cast;
+use lakegate_sql::types::Type;
 
+use super::declared::Declared;
 use super::manifest::{Content, Format};
 use super::manifest_list::Listed;
 use super::partition::{PartitionSpec, Span, Transform, buckets};
@@ -110,14 +115,17 @@ impl<T: Partitioned> Bounds for PartitionBounds<'_, T> {
                 facts.span = transform.preimage(source, std::mem::take(&mut facts.span));
             }
         }
-        to_bounds(source, &facts)
+        to_bounds(field, &facts)
     }
 
     fn may_hold(&self, index: usize, values: &ArrayRef) -> Option<BooleanBuffer> {
         let field = self.schema.fields.get(index)?;
-        if field.primitive()?.sql().storage() != *values.data_type() {
-            return None;
-        }
+        let stored = field.primitive()?.sql().storage();
+        let values = &match field.declared.as_ref().map(|declared| &declared.ty) {
+            Some(Type::Bpchar) => return None,
+            Some(Type::Int2) => cast(values, &stored).ok()?,
+            _ => Some(Arc::clone(values)).filter(|values| *values.data_type() == stored)?,
+        };
         let mut may = Vec::with_capacity(self.containers());
         let (mut hashed, mut facts) = ((0, Vec::new()), Vec::new());
         for group in self.groups {
@@ -169,7 +177,7 @@ impl Bounds for FileBounds<'_> {
                 None => facts.extend(metrics(run, field, ty, !path.is_empty())),
             }
         }
-        to_bounds(ty, &facts)
+        to_bounds(field, &facts)
     }
 }
 
@@ -221,10 +229,12 @@ pub(super) fn count_at(counts: Option<&Int64Array>, row: usize) -> Option<i64> {
     counts.filter(|counts| counts.is_valid(row)).map(|counts| counts.value(row))
 }
 
-fn to_bounds(ty: Primitive, facts: &[Facts<'_>]) -> Option<ColumnBounds> {
+fn to_bounds(field: &Field, facts: &[Facts<'_>]) -> Option<ColumnBounds> {
+    let keeps_order = field.declared.as_ref().is_none_or(Declared::keeps_order);
+    let spans = || facts.iter().map(|it| Some(&it.span).filter(|it| keeps_order || it.0 == it.1));
     Some(ColumnBounds {
-        lower: ty.array(&mut facts.iter().map(|facts| facts.span.0.as_ref())).ok()?,
-        upper: ty.array(&mut facts.iter().map(|facts| facts.span.1.as_ref())).ok()?,
+        lower: field.array(&mut spans().map(|span| span?.0.as_ref())).ok()?,
+        upper: field.array(&mut spans().map(|span| span?.1.as_ref())).ok()?,
         has_null: facts.iter().map(|facts| facts.has_null).collect(),
         has_nan: facts.iter().map(|facts| facts.has_nan).collect(),
         all_null: facts.iter().map(|facts| facts.all_null).collect(),

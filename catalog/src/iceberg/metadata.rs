@@ -11,8 +11,9 @@ use flate2::read::MultiGzDecoder;
 use lakegate_sql::{AsOf, Error, Result, error};
 use serde::{Deserialize, Deserializer};
 
+use super::declared::{self, DeclaredTypes};
 use super::partition::{PartitionField, PartitionSpec};
-use super::schema::{Field, NameMapping, Schema};
+use super::schema::{Field, NAME_MAPPING, NameMapping, Schema};
 use crate::format::avro::malformed;
 
 const NEWEST_FORMAT_VERSION: u32 = 3;
@@ -139,9 +140,11 @@ impl Metadata {
             let main = Reference { snapshot_id, kind: "branch".into(), ..Reference::default() };
             metadata.refs.entry("main".into()).or_insert(main);
         }
-        let mapping = metadata.properties.get("schema.name-mapping.default");
+        let mapping = metadata.properties.get(NAME_MAPPING);
         metadata.name_mapping = (mapping.map(|json| NameMapping::parse(json)).transpose())
             .map_err(|cause| malformed(format!("its name mapping is invalid: {cause}")))?;
+        let types = DeclaredTypes::parse(metadata.properties.get(declared::PROPERTY))?;
+        metadata.schemas.iter_mut().for_each(|schema| schema.declare(&types));
         Ok(metadata)
     }
 

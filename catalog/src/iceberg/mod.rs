@@ -6,6 +6,7 @@
 
 mod bounds;
 mod cache;
+mod declared;
 mod deletes;
 mod embedded;
 mod health;

@@ -1,14 +1,20 @@
 //! Iceberg schemas, and the columns and field identities that scans get from them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use lakegate_sql::types::{Column, Type};
 use lakegate_sql::{Error, Result, error};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::value::Primitive;
+use super::declared::{Declared, DeclaredTypes};
+use super::value::{Primitive, Value};
 use crate::FieldIdentity;
+
+/// The property that holds a table's [`NameMapping`].
+pub(super) const NAME_MAPPING: &str = "schema.name-mapping.default";
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -29,6 +35,8 @@ pub(super) struct Field {
     pub(super) ty: FieldType,
     doc: Option<String>,
     initial_default: Option<Json>,
+    #[serde(skip)]
+    pub(super) declared: Option<Declared>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -62,6 +70,7 @@ impl From<Spelling> for FieldType {
             ty,
             doc: None,
             initial_default: None,
+            declared: None,
         };
         match spelling {
             Spelling::Name(name) if name == "variant" => Self::Variant,
@@ -80,6 +89,13 @@ impl From<Spelling> for FieldType {
 }
 
 impl Schema {
+    pub(super) fn declare(&mut self, types: &DeclaredTypes) {
+        for field in &mut self.fields {
+            let suits = |it: &&Declared| field.sql().is_ok_and(|stored| it.suits(&stored));
+            field.declared = types.get(field.id).filter(suits).cloned();
+        }
+    }
+
     /// The column that holds a field, then the structs that lead to it, and last the field itself.
     pub(super) fn path(&self, id: i32) -> Option<Vec<&Field>> {
         fn search(fields: &[Field], id: i32) -> Option<Vec<&Field>> {
@@ -106,9 +122,24 @@ impl Field {
         if let FieldType::Primitive(primitive) = self.ty { Some(primitive) } else { None }
     }
 
+    /// Values of a primitive field, in its column's type.
+    pub(super) fn array<'a>(
+        &self,
+        values: &mut dyn Iterator<Item = Option<&'a Value<'a>>>,
+    ) -> Result<ArrayRef> {
+        let ty = self.primitive().ok_or_else(|| Error::internal("the field is not primitive"))?;
+        let stored = ty.array(values)?;
+        self.declared.as_ref().map_or(Ok(Arc::clone(&stored)), |declared| declared.values(&stored))
+    }
+
     pub(super) fn column(&self) -> Result<Column> {
         let ty = self.sql().map_err(|error| error.context(format!("column \"{}\"", self.name)))?;
-        let column = Column::new(&self.name, ty);
+        let column = match self.declared.clone() {
+            Some(Declared { ty, typmod, least_scale }) => {
+                Column { typmod, least_scale, ..Column::new(&self.name, ty) }
+            }
+            None => Column::new(&self.name, ty),
+        };
         Ok(Column { nullable: !self.required, comment: self.doc.clone(), ..column })
     }
 

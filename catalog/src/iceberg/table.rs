@@ -174,8 +174,11 @@ impl IcebergTable {
             }
             let constants = keys.iter().zip(&stored).map(|((column, ty, _), bytes)| {
                 let value = bytes.and_then(|bytes| ty.decode(bytes));
-                let value =
-                    ScalarValue::try_from_array(&ty.array(&mut [value.as_ref()].into_iter())?, 0)?;
+                let field = &self.version.schema().fields[*column];
+                let value = ScalarValue::try_from_array(
+                    &field.array(&mut [value.as_ref()].into_iter())?,
+                    0,
+                )?;
                 if value.is_null() && bytes.is_some() {
                     return Err(malformed(format!(
                         "the partition of \"{}\" is invalid",

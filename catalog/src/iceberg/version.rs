@@ -19,7 +19,7 @@ use crate::format::avro::{malformed, truncated};
 /// How many manifests are fetched at once.
 const CONCURRENT_MANIFESTS: usize = 32;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Version {
     pub(super) metadata: Arc<Metadata>,
     pub(super) snapshot: Option<Snapshot>,

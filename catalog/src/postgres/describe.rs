@@ -153,8 +153,8 @@ fn column(row: &Row) -> Result<(Column, Reading)> {
         (before, after) = (format!("({before}"), format!("{after} COLLATE \"C\")"));
     }
     let nullable = !field::<bool>(row, "attnotnull")?;
-    let (name, comment) = (field(row, "attname")?, field(row, "column_comment")?);
-    Ok((Column { name, ty, typmod, nullable, comment }, Reading { before, after }))
+    let (name, comment) = (field::<String>(row, "attname")?, field(row, "column_comment")?);
+    Ok((Column { typmod, nullable, comment, ..Column::new(name, ty) }, Reading { before, after }))
 }
 
 /// Our type for the source's, unless it must arrive as text. Every `numeric` takes the free form:

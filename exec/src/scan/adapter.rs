@@ -7,6 +7,7 @@ use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use lakegate_catalog::prune::{Bounds, ColumnBounds, Filter};
 use lakegate_catalog::{ColumnMatch, DataFile, FieldIdentity};
+use lakegate_sql::number::from_fixed_point;
 use lakegate_sql::types::{Column, Type};
 use lakegate_sql::{Error, Result};
 
@@ -214,8 +215,10 @@ impl FieldReader {
     }
 
     fn convert(&self, values: &ArrayRef) -> Result<ArrayRef> {
-        let Column { ty, typmod, nullable, .. } = &self.column;
-        let values = self.conversion.apply(values, ty)?;
+        let Column { ty, typmod, least_scale, nullable, .. } = &self.column;
+        let is_plain_numeric = *ty.innermost() == Type::NUMERIC;
+        let free = is_plain_numeric.then(|| from_fixed_point(values, *least_scale)).flatten();
+        let values = free.unwrap_or_else(|| self.conversion.apply(values, ty))?;
         if !nullable && values.null_count() > 0 {
             bail!(NullValueNotAllowed, "it is declared NOT NULL, but holds a null value");
         }

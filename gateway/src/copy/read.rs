@@ -251,7 +251,12 @@ impl RowReader {
             .map(|column| new_null_array(&column.ty.storage(), rows))
             .collect_vec();
         for field in self.fields.iter_mut().filter(|_| rows > 0) {
-            arrays[field.column] = ScalarValue::iter_to_array(std::mem::take(&mut field.values))?;
+            let column = &self.columns[field.column];
+            let read = ScalarValue::iter_to_array(std::mem::take(&mut field.values))?;
+            arrays[field.column] =
+                values::assign_all(read, column, &self.context).map_err(|error| {
+                    error.with_detail(format!("In column {} of the COPY data.", column.name))
+                })?;
         }
         let named =
             self.columns.iter().zip(arrays).map(|(column, array)| (&column.name, array, true));

@@ -16,7 +16,7 @@ use lakegate_sql::{Context, Error, Result, bail};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::pins::Pins;
+pub(crate) use self::pins::{Afresh, Pins};
 pub(crate) use self::resolve::{is_reserved, with_implicit_schemas};
 pub(crate) use self::shared::{CursorListing, PreparedListing, Severity, Shared};
 use crate::access::{Guarded, User};
@@ -30,6 +30,7 @@ use crate::settings::Settings;
 pub(crate) struct Scope {
     shared: Arc<Shared>,
     pins: Arc<Pins>,
+    afresh: Option<Afresh>,
     pub(crate) realm: Arc<Realm>,
     /// What the connection's user may do.
     pub(crate) grants: Arc<User>,
@@ -41,15 +42,16 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    pub(crate) fn new(shared: Arc<Shared>, pins: Arc<Pins>) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, pins: Arc<Pins>, afresh: Option<Afresh>) -> Self {
         let max_staleness = shared.settings.lock().max_staleness();
-        let not_before = shared.server.flushes.latest();
+        let not_before = shared.server.flushes.latest().max(afresh.map(|it| it.since));
         let realm = shared.server.realm();
         Self {
             grants: realm.users.get(&shared.backend.user),
             realm,
             shared,
             pins,
+            afresh,
             lookup: Lookup { max_staleness, not_before, ..Lookup::default() },
             abandoned: CancellationToken::new(),
             caches: Arc::default(),

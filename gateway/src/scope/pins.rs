@@ -10,6 +10,7 @@ use lakegate_catalog::{Flushes, Table, TableName};
 use lakegate_sql::AsOf;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 
 use crate::realm::Realm;
 
@@ -19,8 +20,18 @@ pub(crate) struct Pins(Mutex<HashMap<PinKey, Arc<Pin>>>);
 
 type PinKey = (String, TableName, Option<AsOf>);
 
+/// The demand of a statement that writes: to see all that was there when it began.
+#[derive(Clone, Copy)]
+pub(crate) struct Afresh {
+    pub(crate) since: Instant,
+    /// Whether the versions that the transaction has read are exempt.
+    pub(crate) keeps_settled: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Pin {
+    /// When the statement that made it began, if that writes.
+    since: Option<Instant>,
     /// A table's version, or its absence, so that a name means the same throughout.
     pub(super) version: OnceCell<Option<Arc<dyn Table>>>,
     /// The realm by whose grants it was found.
@@ -33,9 +44,23 @@ pub(super) struct Pin {
 
 impl Pins {
     /// The pin of a name, which is empty until the table has been looked up.
-    pub(super) fn of(&self, catalog: &str, name: &TableName, as_of: Option<&AsOf>) -> Arc<Pin> {
+    pub(super) fn of(
+        &self,
+        catalog: &str,
+        name: &TableName,
+        as_of: Option<&AsOf>,
+        afresh: Option<Afresh>,
+    ) -> Arc<Pin> {
         let key = (catalog.to_owned(), name.clone(), as_of.cloned());
-        Arc::clone(self.0.lock().entry(key).or_default())
+        let mut pins = self.0.lock();
+        let pin = pins.entry(key).or_default();
+        if let Some(Afresh { since, keeps_settled }) = afresh
+            && pin.since != Some(since)
+            && !(keeps_settled && pin.is_settled.load(Ordering::Relaxed))
+        {
+            *pin = Arc::new(Pin { since: Some(since), ..Pin::default() });
+        }
+        Arc::clone(pin)
     }
 
     /// Holds the transaction to the versions that it has now.
@@ -48,6 +73,11 @@ impl Pins {
         let pins = self.0.lock();
         let pin = pins.get(&(catalog.to_owned(), name.clone(), None))?;
         pin.version.get()?.as_ref().filter(|_| pin.is_settled.load(Ordering::Relaxed))?.revision()
+    }
+
+    /// Whether the client has been given anything of a table.
+    pub(crate) fn any_settled(&self) -> bool {
+        self.0.lock().values().any(|pin| pin.is_settled.load(Ordering::Relaxed))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

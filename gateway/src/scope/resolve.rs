@@ -89,8 +89,8 @@ impl Scope {
         if !source.may_name(&name) {
             return Err(Guarded::denial(&name));
         }
-        let pin = self.pins.of(catalog, &name, as_of);
-        let not_before = self.server().flushes.of(&name);
+        let pin = self.pins.of(catalog, &name, as_of, self.afresh);
+        let not_before = self.server().flushes.of(&name).max(self.afresh.map(|it| it.since));
         let lookup = Lookup { meter: Arc::clone(&pin.meter), not_before, ..self.lookup.clone() };
         let find = async {
             match source.table(&name, as_of, &lookup).await {

@@ -21,7 +21,11 @@ impl Session {
         statement: &Statement,
         values: Vec<Typed>,
     ) -> Result<Outcome> {
-        self.transaction();
+        self.afresh = None;
+        let journal = &mut self.transaction().journal;
+        if !matches!(statement.command, Command::Modify(_)) {
+            journal.interrupt();
+        }
         self.check_not_failed(Some(&statement.command))?;
         let select = Tag::Counted("SELECT");
         // Boxing the rarer statements keeps small the future that every query moves about.

@@ -28,7 +28,7 @@ pub(crate) use write::{CopyIn, Writes};
 
 use crate::backend::Backend;
 use crate::copy::CopyFormat;
-use crate::scope::{Scope, Severity, Shared};
+use crate::scope::{Afresh, Scope, Severity, Shared};
 use crate::server::{Server, now};
 use crate::settings::Settings;
 
@@ -41,6 +41,8 @@ pub(crate) struct Session {
     transaction: Option<Transaction>,
     /// When the client sent the current statement.
     statement_start: i64,
+    /// How the current statement finds its tables, if it writes.
+    afresh: Option<Afresh>,
     prepared: HashMap<String, Arc<Prepared>>,
     portals: HashMap<String, Portal>,
     /// Orders the making of portals and savepoints.
@@ -104,6 +106,7 @@ impl Session {
             shared: Arc::new(shared),
             transaction: None,
             statement_start: now(),
+            afresh: None,
             prepared: HashMap::new(),
             portals: HashMap::new(),
             clock: 0,
@@ -117,7 +120,7 @@ impl Session {
 
     /// Notes that the client has sent `text`.
     pub(crate) fn start_statement(&mut self, text: &Arc<str>) {
-        self.statement_start = now();
+        (self.statement_start, self.afresh) = (now(), None);
         let transaction_start = self.transaction().started_at;
         self.shared.backend.update_activity(|activity| {
             activity.state = "active";
@@ -149,7 +152,7 @@ impl Session {
     /// The context in which values are read and printed now.
     pub(crate) fn context(&mut self) -> Result<Arc<Context>> {
         let pins = Arc::clone(&self.transaction().pins);
-        let scope = Scope::new(Arc::clone(&self.shared), pins);
+        let scope = Scope::new(Arc::clone(&self.shared), pins, self.afresh);
         let settings = scope.settings();
         let started =
             Started { transaction: self.transaction().started_at, statement: self.statement_start };
@@ -173,6 +176,8 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        // A draft's filters may lead back to the shared state, which would keep both for ever.
+        self.shared.writes.pending.lock().take();
         self.shared.server.backends.remove(self.shared.backend.pid);
     }
 }

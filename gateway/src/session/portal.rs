@@ -130,6 +130,7 @@ impl Session {
         portal.state = State::Open(cursor.clone(), tag);
         let columns = portal.columns.clone().unwrap_or_default();
         self.check_not_failed(None)?;
+        self.transaction().journal.interrupt();
         let batches = cursor.fetch(Direction::Forward(limit.unwrap_or(i64::MAX))).await?;
         Ok(Outcome::Rows(Rows { columns, batches, tag, binary: false }))
     }

@@ -6,7 +6,7 @@ use lakegate_sql::syntax::command::{Command, TransactionModes};
 use lakegate_sql::{Error, Result, bail, error};
 
 use super::Session;
-use super::write::Pending;
+use super::write::{Journal, Pending};
 use crate::scope::Pins;
 use crate::settings::{MODES, Settings};
 
@@ -21,6 +21,7 @@ pub(crate) enum Status {
 pub(super) struct Transaction {
     pub(super) started_at: i64,
     pub(super) pins: Arc<Pins>,
+    pub(super) journal: Journal,
     block: Block,
     start: Mark,
     savepoints: Vec<(String, Mark)>,
@@ -55,6 +56,7 @@ impl Session {
             Transaction {
                 started_at: self.statement_start,
                 pins: Arc::default(),
+                journal: Journal::default(),
                 block: Block::None,
                 start,
                 savepoints: Vec::new(),

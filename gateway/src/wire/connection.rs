@@ -176,7 +176,7 @@ impl Connection {
         self.responder.session.close_portal("");
         let statements = self.watch().over(&mut self.input, Session::parse(text)).await?;
         if statements.is_empty() {
-            self.responder.session.publish_implicit().await?;
+            self.responder.publish().await?;
             self.responder.output.send(EmptyQueryResponse::new());
         }
         for (number, statement) in (1..).zip(&statements) {

@@ -44,7 +44,7 @@ impl Responder {
                 self.output.send(CloseComplete::new());
             }
             Request::FunctionCall => return Err(Error::unsupported("the fast-path function call")),
-            Request::Sync => self.session.publish_implicit().await?,
+            Request::Sync => self.publish().await?,
             Request::Query(_) | Request::Flush | Request::CopyData => {}
         }
         Ok(())

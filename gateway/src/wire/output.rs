@@ -1,6 +1,8 @@
 //! Buffers what is sent to a client. The buffer only ever leaves in whole messages, so a statement
 //! may be dropped at any point and its error still be understood.
 
+use std::ops::Range;
+
 use bytes::BytesMut;
 use lakegate_sql::bind::OutputColumn;
 use lakegate_sql::types::Type;
@@ -8,7 +10,7 @@ use lakegate_sql::values::Format;
 use lakegate_sql::{Error, Result, SqlState, bail};
 use pgwire::messages::Message;
 use pgwire::messages::data::{FieldDescription, RowDescription};
-use pgwire::messages::response::{ErrorResponse, NoticeResponse};
+use pgwire::messages::response::{CommandComplete, ErrorResponse, NoticeResponse};
 use tokio::io::{AsyncWriteExt, WriteHalf};
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
@@ -30,12 +32,21 @@ pub(super) struct Output {
     written: usize,
     /// How much of it is whole messages. The rest is a row whose encoding failed.
     whole: usize,
+    /// Where the command tags lie in it, until any of it is written.
+    tags: Vec<Range<usize>>,
     scratch: BytesMut,
 }
 
 impl Output {
     pub(super) fn new(socket: Writer) -> Self {
-        Self { socket, buffer: Vec::new(), written: 0, whole: 0, scratch: BytesMut::new() }
+        Self {
+            socket,
+            buffer: Vec::new(),
+            written: 0,
+            whole: 0,
+            tags: Vec::new(),
+            scratch: BytesMut::new(),
+        }
     }
 
     pub(super) fn send(&mut self, message: impl Message) {
@@ -48,6 +59,33 @@ impl Output {
             }
             Err(error) => tracing::error!("could not encode a message: {error}"),
         }
+    }
+
+    /// Ends a statement's answer.
+    pub(super) fn complete(&mut self, tag: String) {
+        let start = self.whole;
+        self.send(CommandComplete::new(tag));
+        self.tags.push(start..self.whole);
+    }
+
+    /// How many of the latest command tags can still be changed.
+    pub(super) fn unsent_tags(&self) -> usize {
+        self.tags.len()
+    }
+
+    /// Puts `tags` in the place of the latest.
+    pub(super) fn revise_tags(&mut self, tags: Vec<String>) {
+        let places = self.tags.split_off(self.tags.len().saturating_sub(tags.len()));
+        let Some(start) = places.first().map(|first| first.start) else { return };
+        self.buffer.truncate(self.whole);
+        let (old, mut end) = (self.buffer.split_off(start), start);
+        for (place, tag) in places.into_iter().zip(tags) {
+            self.buffer.extend(&old[end - start..place.start - start]);
+            (self.whole, end) = (self.buffer.len(), place.end);
+            self.complete(tag);
+        }
+        self.buffer.extend(&old[end - start..]);
+        self.whole = self.buffer.len();
     }
 
     /// Sends a message whose body `write` appends in place.
@@ -151,6 +189,7 @@ impl Output {
 
     /// Writes all that waits, as fast as the client reads. May be dropped and called again.
     pub(super) async fn flush(&mut self) -> Result<()> {
+        self.tags.clear();
         while self.written < self.whole {
             match self.socket.write(&self.buffer[self.written..self.whole]).await {
                 Ok(length @ 1..) => self.written += length,

@@ -6,7 +6,7 @@ use lakegate_sql::syntax::command::Statement;
 use lakegate_sql::values::Format;
 use lakegate_sql::{Error, Result, SqlState};
 use pgwire::messages::extendedquery::PortalSuspended;
-use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
+use pgwire::messages::response::EmptyQueryResponse;
 
 use super::output::Output;
 use crate::scope::Severity;
@@ -40,7 +40,7 @@ impl Responder {
         formats: &[Format],
         limit: Option<i64>,
     ) -> Result<()> {
-        let tag = match outcome {
+        let mut tag = match outcome {
             Outcome::Empty => {
                 self.output.send(EmptyQueryResponse::new());
                 return Ok(());
@@ -65,10 +65,19 @@ impl Responder {
             }
         };
         if self.is_last {
-            self.session.publish_implicit().await?;
+            let mut revised = self.session.publish_implicit(self.output.unsent_tags() + 1).await?;
+            tag = revised.pop().unwrap_or(tag);
+            self.output.revise_tags(revised);
         }
         self.send_notices();
-        self.output.send(CommandComplete::new(tag));
+        self.output.complete(tag);
+        Ok(())
+    }
+
+    /// Commits the statements that have been answered, unless a `BEGIN` came before them.
+    pub(super) async fn publish(&mut self) -> Result<()> {
+        let revised = self.session.publish_implicit(self.output.unsent_tags()).await?;
+        self.output.revise_tags(revised);
         Ok(())
     }
 

@@ -50,7 +50,7 @@ impl Watch {
         };
         // A commit that has begun cannot be called back, and its client must learn how it ended.
         match failure {
-            Failure::Error(_) if self.shared.writes.is_publishing() => work.await,
+            Failure::Error(_) if self.shared.writes.outlasts_interrupt() => work.await,
             failure => Err(failure),
         }
     }

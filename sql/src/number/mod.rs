@@ -6,6 +6,7 @@
 mod cast;
 mod decimal;
 pub(crate) mod domain;
+mod exact;
 pub(crate) mod float;
 mod hexadecimal;
 mod input;
@@ -25,6 +26,7 @@ pub(crate) mod units;
 pub(crate) use cast::stored_as;
 pub use cast::{cast, narrow};
 pub use decimal::Decimal;
+pub use exact::{from_fixed_point, to_fixed_point};
 pub use float::float_text;
 pub use input::{parse, receive};
 pub use key::{key, of_key};

@@ -210,6 +210,11 @@ impl Action {
 }
 
 impl Change {
+    /// Whether it adds rows without reading any table.
+    pub fn is_blind(&self) -> bool {
+        self.effect() == Effect::Insert && self.tables.is_empty()
+    }
+
     /// What it does to rows.
     pub fn effect(&self) -> Effect {
         match self.kind {

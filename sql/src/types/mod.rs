@@ -142,6 +142,9 @@ pub struct Column {
     pub ty: Type,
     /// The modifier as `pg_attribute.atttypmod` encodes it.
     pub typmod: i32,
+    /// For a plain `numeric` that files hold in fixed point: the decimals that show even as zeros.
+    #[serde(default)]
+    pub least_scale: u8,
     /// False only if no row can hold NULL.
     pub nullable: bool,
     /// What `col_description` returns.
@@ -155,7 +158,7 @@ impl Column {
             Type::Numeric(Some(digits)) => digits.typmod(),
             _ => NO_TYPMOD,
         };
-        Self { name: name.into(), ty, typmod, nullable: true, comment: None }
+        Self { name: name.into(), ty, typmod, least_scale: 0, nullable: true, comment: None }
     }
 }
 

@@ -213,7 +213,7 @@ fn from_jsonb(value: Typed, to: &Type, context: &Arc<Context>) -> Result<Typed> 
 }
 
 /// Casts the elements of an array or a vector, and keeps its dimensions.
-fn each_element(array: Typed, cast: &dyn Fn(Typed) -> Result<Typed>) -> Result<Typed> {
+pub(super) fn each_element(array: Typed, cast: &dyn Fn(Typed) -> Result<Typed>) -> Result<Typed> {
     let depth = nested::depth(&array.ty);
     let cast = Lambda::unary(nested::scalar_of(&array.ty), cast)?;
     let ty = nested::array_of(&cast.body().ty, depth);

@@ -1,6 +1,7 @@
 //! Values of every type: their text and binary forms, casts, and comparison keys.
 
 mod array_input;
+mod assign;
 mod cast;
 mod cast_table;
 mod input;
@@ -11,6 +12,8 @@ pub(crate) mod nested;
 mod output;
 mod typmod;
 
+pub(crate) use assign::assign;
+pub use assign::assign_all;
 pub(crate) use cast::jsonb_source;
 pub use cast::{cast, convert};
 pub use cast_table::{Cast, CastMethod, Coercion, casts, coercion};

@@ -66,3 +66,17 @@ pub(super) fn fit_string(value: Typed, typmod: i32, context: &Arc<Context>) -> T
     });
     Typed::new(fit.call([value]).expr, ty)
 }
+
+/// Fails on a `varchar` or a `character` that has more than spaces beyond its declared length.
+pub(super) fn check_length(value: Typed, typmod: i32, context: &Arc<Context>) -> Typed {
+    let Ok(length) = usize::try_from(typmod - HEADER) else { return value };
+    let (ty, declared) = (value.ty.clone(), format!("{}({length})", value.ty));
+    let name = format!("{}_within_{length}", ty.definition().name);
+    let check = Kernel::by_row::<(Text,), Text>(name, context, move |_, (text,)| {
+        if text.len() > length && text.chars().skip(length).any(|excess| excess != ' ') {
+            bail!(StringDataRightTruncation, "value too long for type {declared}");
+        }
+        Ok(text.into())
+    });
+    Typed::new(check.call([value]).expr, ty)
+}

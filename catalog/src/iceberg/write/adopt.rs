@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
 use datafusion::common::ScalarValue;
-use iceberg::spec::{NestedFieldRef, Type};
+use iceberg::spec::NestedFieldRef;
 use itertools::Itertools;
 use lakegate_cache::{Object, Stores};
 use lakegate_sql::syntax::command::CommandOption;
@@ -14,6 +14,7 @@ use lakegate_sql::types::Column;
 use lakegate_sql::{Error, Result};
 use serde_json::{Value as Json, json};
 
+use super::column_properties::children_of;
 use super::data::NewFiles;
 use super::draft::Draft;
 use super::files::ContentFile;
@@ -22,6 +23,8 @@ use super::metrics::{record_bounds, value_at};
 use super::registrar::Registrar;
 use super::settings::Metrics;
 use crate::iceberg::manifest::Format;
+use crate::iceberg::schema::NAME_MAPPING;
+use crate::iceberg::value::Primitive;
 use crate::prune::ColumnBounds;
 use crate::{TableName, store_error};
 
@@ -86,7 +89,7 @@ impl Draft {
         let mut draft = Self::create(registrar, name, &columns, &options).await?;
         check_apart(draft.metadata.location(), &source, &files)?;
         let mapping = mapping(draft.metadata.current_schema().as_struct().fields(), &names);
-        let property = ("schema.name-mapping.default".to_owned(), mapping.to_string());
+        let property = (NAME_MAPPING.to_owned(), mapping.to_string());
         draft.update(|table| table.set_properties([property].into()))?;
         let layout = Layout::new(Arc::clone(&draft.metadata))?;
         draft.append(NewFiles(
@@ -122,7 +125,8 @@ impl Adopted {
             // A bound that Iceberg cannot hold is only a bound less.
             let [lower, upper] =
                 [bounds.lower, bounds.upper].map(|it| value(column, &it).ok().flatten());
-            record_bounds(leaf, lower.zip(upper), &mut file);
+            // Readers disagree on the order of UUIDs.
+            record_bounds(leaf, lower.zip(upper).filter(|_| leaf.ty != Primitive::Uuid), &mut file);
         }
         Ok(file)
     }
@@ -152,13 +156,10 @@ fn mapping(fields: &[NestedFieldRef], names: &[MappedNames]) -> Json {
     let mapped = fields.iter().enumerate().map(|(index, field)| {
         let known = names.get(index).unwrap_or(&unknown);
         let mut entry = json!({"field-id": field.id, "names": known.names});
-        let children = match field.field_type.as_ref() {
-            Type::Struct(inner) => inner.fields().to_vec(),
-            Type::List(list) => vec![Arc::clone(&list.element_field)],
-            Type::Map(map) => vec![Arc::clone(&map.key_field), Arc::clone(&map.value_field)],
-            _ => return entry,
-        };
-        entry["fields"] = mapping(&children, &known.children);
+        let children = children_of(&field.field_type);
+        if !children.is_empty() {
+            entry["fields"] = mapping(&children, &known.children);
+        }
         entry
     });
     mapped.collect()

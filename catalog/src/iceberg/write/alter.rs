@@ -3,16 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Schema, Type as Iceberg};
+use iceberg::spec::{NestedField, NestedFieldRef, Schema, TableMetadata};
+use itertools::Itertools;
 use lakegate_sql::syntax::command::CommandOption;
 use lakegate_sql::syntax::write::Alteration;
+use lakegate_sql::types::{Column, NO_TYPMOD, Type};
 use lakegate_sql::{Error, Result, bail, error};
 
 use super::adopt::SOURCE;
 use super::definition::{self, stored_column};
 use super::draft::{Draft, check_writable};
-use super::invalid;
 use super::layout::Layout;
+use super::{column_properties, invalid};
+use crate::iceberg::declared::{self, DeclaredTypes};
 
 const LAST_ADDED: i32 = -1;
 
@@ -30,6 +33,7 @@ impl Draft {
         let taken = |name: &str| {
             error!(DuplicateColumn, "column \"{name}\" of relation \"{table}\" already exists")
         };
+        let mut types = DeclaredTypes::parse(self.metadata.properties().get(declared::PROPERTY))?;
         let mut edit = |name: &str, change: &dyn Fn(&mut NestedField) -> Result<()>| {
             let index = position(&fields, name)?;
             change(Arc::make_mut(&mut fields[index]))
@@ -48,8 +52,13 @@ impl Draft {
                 Ok(())
             })?,
             Alteration::SetType(column) => {
-                let ty = definition::iceberg_type(&stored_column(&column.resolve()?)?.ty, &mut 0)?;
-                edit(&column.name, &|field| promote(field, &ty))?;
+                let (index, to) = (position(&fields, &column.name)?, column.resolve()?);
+                let (from, mut to) = (self.columns()?[index].clone(), stored_column(&to)?);
+                if to.ty == from.ty {
+                    to.least_scale = from.least_scale;
+                }
+                promote(Arc::make_mut(&mut fields[index]), &from, &to)?;
+                types.set(fields[index].id, Some(&to));
             }
             Alteration::Rename(old, new) => {
                 let index = position(&fields, old)?;
@@ -66,18 +75,20 @@ impl Draft {
                 }
                 Err(_) => {
                     let column = stored_column(&column.resolve()?)?;
-                    fields.push(definition::field(&column, &mut self.metadata.last_column_id())?);
+                    let field = definition::field(&column, &mut self.metadata.last_column_id())?;
+                    types.set(field.id, Some(&column));
+                    fields.push(field);
                 }
             },
             Alteration::Drop { column, if_exists } => match position(&fields, column) {
                 Err(_) if *if_exists => return Ok(()),
-                index => drop(fields.remove(index?)),
+                index => types.set(fields.remove(index?).id, None),
             },
         }
-        self.set_columns(fields)
+        self.set_columns(fields, &types)
     }
 
-    fn set_columns(&mut self, fields: Vec<NestedFieldRef>) -> Result<()> {
+    fn set_columns(&mut self, fields: Vec<NestedFieldRef>, types: &DeclaredTypes) -> Result<()> {
         if fields.is_empty() {
             return Err(Error::unsupported("a table with no columns"));
         }
@@ -98,7 +109,19 @@ impl Draft {
                 );
             }
         }
-        self.update(|table| table.add_current_schema(schema))
+        check_names(&self.metadata, &schema)?;
+        let before = self.metadata.properties();
+        let mut properties = column_properties::follow(before, old, &schema)?;
+        properties.remove(declared::PROPERTY);
+        properties.extend(types.to_property().map(|json| (declared::PROPERTY.to_owned(), json)));
+        let gone =
+            before.keys().filter(|key| !properties.contains_key(*key)).cloned().collect_vec();
+        properties.retain(|key, value| before.get(key) != Some(value));
+        let is_same = schema.as_struct() == old.as_struct();
+        self.update(|table| {
+            let table = if is_same { table } else { table.add_current_schema(schema)? };
+            table.remove_properties(&gone)?.set_properties(properties)
+        })
     }
 
     fn set(&mut self, option: &CommandOption) -> Result<()> {
@@ -111,6 +134,9 @@ impl Draft {
             }
         }
         check_writable(&self.metadata)?;
+        // A property such as the name mapping can make the table unreadable.
+        self.columns()?;
+        check_names(&self.metadata, self.metadata.current_schema())?;
         Layout::new(Arc::clone(&self.metadata)).map(drop)
     }
 
@@ -134,25 +160,43 @@ impl Draft {
     }
 }
 
-/// Iceberg changes a type only to one that reads the old files.
-fn promote(field: &mut NestedField, to: &Iceberg) -> Result<()> {
-    use PrimitiveType::{Decimal, Double, Float, Int, Long};
-    let widens = match (field.field_type.as_primitive_type(), to.as_primitive_type()) {
-        (Some(Int), Some(Long)) | (Some(Float), Some(Double)) => true,
-        (Some(Decimal { precision: a, scale }), Some(Decimal { precision: b, scale: same })) => {
-            a <= b && scale == same
+/// Java cannot load a table in which a column has the name of a field of any spec, past ones too,
+/// unless that derives from the column.
+fn check_names(table: &TableMetadata, schema: &Schema) -> Result<()> {
+    for field in table.partition_specs_iter().flat_map(|spec| spec.fields()) {
+        if schema.field_id_by_name(&field.name).is_some_and(|id| id != field.source_id) {
+            let error = error!(DuplicateColumn, "column name \"{}\" is in use", field.name);
+            return Err(
+                error.with_detail("The table is or was partitioned by a field of that name.")
+            );
         }
-        (from, to) => from.is_some() && from == to,
+    }
+    Ok(())
+}
+
+/// No file is read or rewritten, so the new type must hold every value of the old.
+fn promote(field: &mut NestedField, from: &Column, to: &Column) -> Result<()> {
+    use Type as T;
+    let is_longer = to.typmod == NO_TYPMOD || (0..=to.typmod).contains(&from.typmod);
+    let widens = match (&from.ty, &to.ty) {
+        (T::Int2, T::Int4 | T::Int8) | (T::Int4, T::Int8) | (T::Float4, T::Float8) => true,
+        (T::Numeric(Some(from)), T::Numeric(Some(to))) => {
+            from.precision <= to.precision && from.scale == to.scale
+        }
+        (T::Text | T::Varchar | T::Bpchar, T::Text | T::Varchar) => is_longer,
+        (from, to) => from == to && is_longer,
     };
     if !widens {
         let error = Error::unsupported(format!(
             "changing the type of column \"{}\" in this way",
             field.name
         ));
-        return Err(
-            error.with_detail("Iceberg only widens integer, real and the precision of numeric.")
-        );
+        return Err(error.with_detail(
+            "Only integers, real, lengths and precisions are widened, and nothing is narrowed.",
+        ));
     }
-    *field.field_type = to.clone();
+    if from.ty != to.ty {
+        *field.field_type = definition::iceberg_type(&to.ty, &mut 0)?;
+    }
     Ok(())
 }

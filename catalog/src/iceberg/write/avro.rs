@@ -31,8 +31,8 @@ pub(super) enum Status {
 pub(super) struct Line<'a> {
     pub(super) status: Status,
     pub(super) snapshot_id: Option<i64>,
-    /// The data and the file sequence number. An added file inherits them.
-    pub(super) numbers: Option<(i64, i64)>,
+    /// The data and the file sequence number. An added file inherits those that it lacks.
+    pub(super) numbers: (Option<i64>, Option<i64>),
     pub(super) file: &'a ContentFile,
 }
 
@@ -168,7 +168,7 @@ impl Encoder {
     fn entry(&mut self, line: &Line<'_>, types: &[Primitive]) -> Result<()> {
         let file = line.file;
         self.long(line.status as i64);
-        let (data_number, file_number) = line.numbers.unzip();
+        let (data_number, file_number) = line.numbers;
         for number in [line.snapshot_id, data_number, file_number] {
             self.optional(number, Self::long);
         }

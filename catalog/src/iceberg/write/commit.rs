@@ -1,24 +1,17 @@
 //! Publishes a draft: validates it against what others have committed, and swaps until it holds.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use iceberg::TableUpdate;
-use iceberg::spec::{MAIN_BRANCH, TableMetadata};
-use lakegate_sql::fingerprint::Fingerprint;
+use iceberg::spec::{MAIN_BRANCH, TableMetadata, TableMetadataBuilder};
 use lakegate_sql::{Error, Result, SqlState, bail, error};
-use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::draft::{Draft, check_writable};
 use super::proposal::Proposal;
 use super::registrar::{Outcome, Stored};
+use super::turn::Turn;
 use super::{conflict, invalid, snapshot};
-use crate::iceberg::table::IcebergTable;
-use crate::iceberg::version::Version;
-use crate::prune::Filter;
-use crate::{Lookup, Table};
 
 const ATTEMPTS: u32 = 24;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -27,26 +20,33 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const LOOKS: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
 
-/// The commits of this process take turns at each table, rather than undo each other's work.
-/// A table goes by its UUID, and a new one by the name that it competes for.
-static TURNS: Mutex<BTreeMap<String, Weak<tokio::sync::Mutex<()>>>> = Mutex::new(BTreeMap::new());
-
 impl Draft {
     /// Makes the changes everybody's, whole or not at all. Only SQLSTATE 08007 leaves it open which.
     pub async fn commit(&self) -> Result<()> {
-        if !self.is_new && self.updates.is_empty() && self.delta.is_empty() {
+        self.commit_in(&self.turn(None).await).await
+    }
+
+    /// The same, for one who has waited for the table's turn.
+    pub async fn commit_in(&self, _turn: &Turn) -> Result<()> {
+        if !self.has_changes() {
             return Ok(());
         }
-        let turns = match self.is_new {
-            true => turns(self.name.to_string()),
-            false => turns(self.metadata.uuid().to_string()),
-        };
-        let _turn = turns.lock().await;
         let id = (!self.delta.is_empty()).then(snapshot::new_id);
         let mut table = if self.is_new { Stored::clone(&self.base) } else { self.reload().await? };
         for attempt in 0..ATTEMPTS {
             self.validate(&table).await?;
-            let mut proposal = self.propose(&table, id).await?;
+            let mut proposal = match self.propose(&table, id).await {
+                Err(error) if error.state == SqlState::UndefinedFile && !self.is_new => {
+                    // Others may have committed since the load, and expired the snapshot before.
+                    let now = self.reload().await?;
+                    if now.metadata.current_snapshot_id() == table.metadata.current_snapshot_id() {
+                        return Err(error);
+                    }
+                    table = now;
+                    continue;
+                }
+                proposal => proposal?,
+            };
             // If we are stopped from here on, the files may be the table's.
             proposal.keep_files(true);
             let outcome = self.registrar.swap(&self.name, &mut proposal).await;
@@ -91,84 +91,50 @@ impl Draft {
         Err(conflict(&self.name, format!("Others committed first {ATTEMPTS} times")))
     }
 
-    async fn reload(&self) -> Result<Stored> {
-        self.registrar.load(&self.name).await?.ok_or_else(|| conflict(&self.name, "It was dropped"))
-    }
-
-    /// Whether the changes mean the same on top of `table` as where they were made.
-    async fn validate(&self, table: &Stored) -> Result<()> {
-        let (then, now) = (&self.base.metadata, &table.metadata);
-        let refuse = |cause| Err(conflict(&self.name, cause));
-        if now.uuid() != then.uuid() {
-            return refuse("It was replaced");
-        }
-        check_writable(now)?;
-        if now.current_schema_id() != then.current_schema_id()
-            || (!self.updates.is_empty() && definition_ids(now) != definition_ids(then))
-        {
-            return refuse("It was altered");
-        }
-        for update in &self.updates {
-            if let TableUpdate::RemoveSnapshots { snapshot_ids } = update
-                && table
-                    .current()?
-                    .metadata
-                    .refs
-                    .values()
-                    .any(|it| snapshot_ids.contains(&it.snapshot_id))
-            {
-                return refuse("A branch or tag now names one of the snapshots");
-            }
-        }
-        if now.current_snapshot_id() == self.snapshot {
+    /// Moves the changes on top of what others have committed, so that the next statement sees both.
+    pub async fn catch_up(&mut self) -> Result<()> {
+        if self.is_new {
             return Ok(());
         }
-        if self.is_serializable {
-            return refuse("Its rows were changed");
+        let table = self.reload().await?;
+        check_writable(&table.metadata)?;
+        if self.has_changes() || !self.reads.all().is_empty() {
+            self.validate(&table).await?;
         }
-        if self.delta.touched.is_empty() && self.delta.removed.is_empty() {
-            return Ok(());
-        }
-        let parent = |id: &i64| now.snapshot_by_id(*id)?.parent_snapshot_id();
-        let ancestors = std::iter::successors(now.current_snapshot_id(), parent);
-        if let Some(read) = self.snapshot
-            && !ancestors.take(now.snapshots().len() + 1).any(|id| id == read)
-        {
-            return refuse("It was rolled back, or the version that was read has expired");
-        }
-        let before = self.touched_files(self.base.version(then, self.snapshot)?).await?;
-        if self.touched_files(table.current()?).await? != before {
-            return refuse("Rows in the same files were deleted, updated or moved");
+        let snapshot = table.metadata.current_snapshot_id();
+        if snapshot != self.snapshot || table.metadata != self.base.metadata {
+            self.change();
+            self.metadata = Arc::new(self.altered(&table)?);
+            (self.snapshot, self.base) = (snapshot, Arc::new(table));
         }
         Ok(())
     }
 
-    /// All that decides the rows of the files that we take rows from.
-    async fn touched_files(&self, version: Version) -> Result<HashMap<Arc<str>, Fingerprint>> {
-        let mut selection =
-            IcebergTable::new(version)?.select(&Filter::default(), &Lookup::default()).await?;
-        // Each load may come with other keys, which change no row.
-        selection.stores = self.base.stores.clone();
-        let paths = selection.files.iter().map(|file| Arc::clone(&file.object.location));
-        Ok(paths
-            .zip(selection.identities())
-            .filter(|(path, _)| self.delta.touched.contains(path))
-            .collect())
+    async fn reload(&self) -> Result<Stored> {
+        self.registrar.load(&self.name).await?.ok_or_else(|| conflict(&self.name, "It was dropped"))
+    }
+
+    /// `table`'s metadata with our updates. `previous` is the file to enter in its log.
+    fn updated(&self, table: &Stored, previous: Option<String>) -> Result<TableMetadataBuilder> {
+        let builder = table.metadata.clone().into_builder(previous);
+        let mut updates = self.updates.iter().cloned();
+        updates.try_fold(builder, |builder, update| update.apply(builder)).map_err(invalid)
+    }
+
+    fn altered(&self, table: &Stored) -> Result<TableMetadata> {
+        match self.updates.is_empty() {
+            true => Ok(table.metadata.clone()),
+            false => Ok(self.updated(table, None)?.build().map_err(invalid)?.metadata),
+        }
     }
 
     async fn propose<'a>(&self, base: &'a Stored, id: Option<i64>) -> Result<Proposal<'a>> {
-        let updated = |previous: Option<String>| {
-            let builder = base.metadata.clone().into_builder(previous);
-            self.updates
-                .iter()
-                .try_fold(builder, |builder, update| update.clone().apply(builder))
-                .map_err(invalid)
-        };
-        let (mut builder, mut files) = (updated(base.file.clone())?, Vec::new());
+        let (mut builder, mut files) = (self.updated(base, base.file.clone())?, Vec::new());
         if let Some(id) = id {
-            let table = updated(None)?.build().map_err(invalid)?.metadata;
+            let table = self.altered(base)?;
             let parent = base.version(&table, table.current_snapshot_id())?;
-            let (snapshot, written) = self.delta.write(id, &table, &parent).await?;
+            let (snapshot, written) =
+                self.delta.write(id, &table, &parent, base.metadata.last_updated_ms()).await?;
             builder = builder.set_branch_snapshot(snapshot, MAIN_BRANCH).map_err(invalid)?;
             files = written.into_iter().chain(self.new_files()).collect();
         }
@@ -228,23 +194,4 @@ impl Draft {
         .with_detail(format!("{}. No file was deleted.", cause.message))
         .with_hint(format!("Look at {sign} before you try again.")))
     }
-}
-
-/// What decides the ids that a change of definition assigns.
-fn definition_ids(table: &TableMetadata) -> impl PartialEq + use<> {
-    let counts = [
-        table.schemas_iter().len(),
-        table.partition_specs_iter().len(),
-        table.sort_orders_iter().len(),
-    ];
-    let last = [table.last_column_id(), table.last_partition_id()];
-    (counts, last, table.default_partition_spec_id(), table.default_sort_order_id())
-}
-
-fn turns(table: String) -> Arc<tokio::sync::Mutex<()>> {
-    let mut all = TURNS.lock();
-    all.retain(|_, turns| turns.strong_count() > 0);
-    let turns = all.get(&table).and_then(Weak::upgrade).unwrap_or_default();
-    all.insert(table, Arc::downgrade(&turns));
-    turns
 }

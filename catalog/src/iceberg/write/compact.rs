@@ -13,7 +13,7 @@ use super::row_ids::RowIds;
 use super::settings::Settings;
 use crate::iceberg::manifest::Content;
 use crate::prune::Filter;
-use crate::{DataFile, Lookup, PositionDeletes, Table};
+use crate::{DataFile, Lookup, Table};
 
 /// About how much one commit of `optimize` rewrites, in files of the target size.
 const GROUP_FILES: u64 = 8;
@@ -24,7 +24,8 @@ const SMALL_FILE_BYTES: u64 = 100 << 20;
 
 impl Draft {
     /// The data files that are worth rewriting, in groups that can be committed one by one: those
-    /// below `threshold` that share a partition, and those with deletes or an outdated partitioning.
+    /// below `threshold` that share a partition, those with deletes or an outdated partitioning,
+    /// and those that still belong to the table which this one was migrated from.
     /// `among` limits them to some numbered files.
     pub async fn groups_to_optimize(
         &self,
@@ -47,8 +48,13 @@ impl Draft {
                 && among.as_ref().is_none_or(|paths| paths.contains(&entry.path))
         });
         let files = files.await?;
+        let folders = [self.metadata.location(), &settings.data_folder].map(|it| format!("{it}/"));
+        let is_borrowed = |path: &str| {
+            self.base.borrows_files() && !folders.iter().any(|folder| path.starts_with(folder))
+        };
         let is_outdated = |file: &ContentFile| {
             with_deletes.contains(&file.path)
+                || is_borrowed(&file.path)
                 || file.spec_id != self.metadata.default_partition_spec_id()
         };
         let order = self.metadata.default_sort_order();
@@ -110,7 +116,10 @@ impl Draft {
                 self.name
             );
         }
-        let needed: HashSet<_> = others.iter().flat_map(delete_files).collect();
+        let needed: HashSet<_> = others
+            .iter()
+            .flat_map(|it| it.position_files().into_iter().chain(it.equality_files()))
+            .collect();
         let gone = ContentFile::find(&self.staged().await?.0, |entry, _| match entry.content {
             Content::Data => paths.contains(&entry.path),
             _ => !needed.contains(&entry.path),
@@ -118,6 +127,8 @@ impl Draft {
         let gone = gone.await?;
         self.change().remove(&gone);
         self.change().keeps_rows = true;
+        let read = self.snapshot.and_then(|id| self.metadata.snapshot_by_id(id));
+        self.change().sequence_number = read.map(|snapshot| snapshot.sequence_number());
         self.append(files);
         Ok(())
     }
@@ -134,17 +145,4 @@ impl Draft {
         let table = self.readable(&self.name).await?;
         Ok(table.select(&Filter::default(), &Lookup::default()).await?.files)
     }
-}
-
-fn delete_files(file: &DataFile) -> Vec<Arc<str>> {
-    let Some(deletes) = &file.deletes else { return Vec::new() };
-    let positions = deletes.positions.iter().map(|source| match source {
-        PositionDeletes::File(object, _) | PositionDeletes::Vector(object, _) => object,
-    });
-    let equalities = deletes.equalities.iter().flat_map(|group| &group.files);
-    let equalities = equalities.filter(|(.., number)| *number > deletes.sequence_number);
-    positions
-        .chain(equalities.map(|(object, ..)| object))
-        .map(|it| Arc::clone(&it.location))
-        .collect()
 }

@@ -12,38 +12,48 @@ use itertools::Itertools;
 use lakegate_cache::Stores;
 use lakegate_sql::syntax::command::CommandOption;
 use lakegate_sql::syntax::parse_name;
-use lakegate_sql::types::{Column, Nested, Type};
+use lakegate_sql::types::{Column, Digits, NO_TYPMOD, Nested, Type};
 use lakegate_sql::{Error, Result, bail, error};
 
 use super::invalid;
 use super::settings::bad_value;
+use crate::iceberg::declared::{self, DeclaredTypes};
 use crate::store_error;
 
-/// A column as a table gives it back. Iceberg has fewer types than PostgreSQL, and no lengths.
+/// The decimals that files hold of a plain `numeric`. The other 20 digits take any `bigint`.
+const PLAIN_SCALE: u8 = 18;
+
+/// A column as a table gives it back, unless Iceberg cannot hold it.
 pub fn stored_column(column: &Column) -> Result<Column> {
-    let ty = stored_type(&column.ty, column.typmod)
-        .map_err(|e| e.context(format!("column \"{}\"", column.name)))?;
-    Ok(Column {
-        nullable: column.nullable,
-        comment: column.comment.clone(),
-        ..Column::new(&column.name, ty)
-    })
+    let (scalar, least_scale) = match column.ty.innermost() {
+        Type::Name | Type::Unknown => (Type::Text, 0),
+        // The digits of one expression are no limit that its author chose.
+        Type::Numeric(Some(digits)) if column.typmod == NO_TYPMOD => (Type::NUMERIC, digits.scale),
+        Type::Numeric(_) => (Type::NUMERIC.with_declared_digits(column.typmod), column.least_scale),
+        other => (other.clone(), 0),
+    };
+    let stored = Column { ty: with_scalar(&column.ty, scalar), least_scale, ..column.clone() };
+    match iceberg_type(&file_type(&stored), &mut 0) {
+        Ok(_) => Ok(stored),
+        Err(error) => Err(error.context(format!("column \"{}\"", column.name))),
+    }
 }
 
-fn stored_type(ty: &Type, typmod: i32) -> Result<Type> {
-    let stored = match ty {
-        Type::Int2 => Type::Int4,
-        Type::Varchar | Type::Bpchar | Type::Name | Type::Unknown => Type::Text,
-        Type::Array(element) => stored_type(element, typmod)?.array(),
-        other => other.with_declared_digits(typmod),
-    };
-    iceberg_type(&stored, &mut 0)?;
-    Ok(stored)
+/// A stored column's type, with the digits in which files hold a plain `numeric`.
+pub(super) fn file_type(column: &Column) -> Type {
+    if *column.ty.innermost() != Type::NUMERIC || column.typmod != NO_TYPMOD {
+        return column.ty.clone();
+    }
+    with_scalar(&column.ty, Type::decimal(Digits::MAX, PLAIN_SCALE.max(column.least_scale)))
+}
+
+fn with_scalar(ty: &Type, scalar: Type) -> Type {
+    if let Type::Array(element) = ty { with_scalar(element, scalar).array() } else { scalar }
 }
 
 /// The field for a column that [`stored_column`] gave. Its ids follow `last_id`.
 pub(super) fn field(column: &Column, last_id: &mut i32) -> Result<NestedFieldRef> {
-    let mut field = part(&column.name, &column.ty, !column.nullable, last_id)?;
+    let mut field = part(&column.name, &file_type(column), !column.nullable, last_id)?;
     field.doc.clone_from(&column.comment);
     Ok(Arc::new(field))
 }
@@ -52,9 +62,9 @@ pub(super) fn field(column: &Column, last_id: &mut i32) -> Result<NestedFieldRef
 pub(in crate::iceberg) fn view_schema(columns: &[Column]) -> Result<serde_json::Value> {
     let mut last_id = 0;
     let fields = columns.iter().map(|column| {
-        let stored =
-            stored_column(column).unwrap_or_else(|_| Column::new(&column.name, Type::Text));
-        field(&stored, &mut last_id)
+        let ty = column.ty.with_declared_digits(column.typmod);
+        let ty = if iceberg_type(&ty, &mut 0).is_ok() { ty } else { Type::Text };
+        part(&column.name, &ty, !column.nullable, &mut last_id).map(Arc::new)
     });
     let schema = Schema::builder().with_fields(fields.collect::<Result<Vec<_>>>()?).build();
     serde_json::to_value(schema.map_err(invalid)?).map_err(Error::internal)
@@ -79,8 +89,10 @@ pub(super) fn iceberg_type(ty: &Type, last_id: &mut i32) -> Result<Iceberg> {
             scale: digits.scale.into(),
         },
         Type::Numeric(None) => {
-            return Err(Error::unsupported("storing numeric without a precision of at most 38")
-                .with_hint("Declare or cast it as numeric(precision, scale)."));
+            return Err(Error::unsupported("storing numeric with this precision and scale")
+                .with_hint(
+                    "Iceberg holds up to 38 digits, with a scale from 0 to the precision.",
+                ));
         }
         Type::Text | Type::Varchar | Type::Bpchar => PrimitiveType::String,
         Type::Bytea => PrimitiveType::Binary,
@@ -143,6 +155,14 @@ pub(super) fn table(columns: &[Column], options: &[CommandOption]) -> Result<Tab
     }
     let builder =
         TableMetadataBuilder::new(schema, spec, order, location, FormatVersion::V2, properties);
+    let table = builder.and_then(TableMetadataBuilder::build).map_err(invalid)?.metadata;
+    // Building has numbered the fields anew.
+    let mut types = DeclaredTypes::parse(None)?;
+    for (field, column) in table.current_schema().as_struct().fields().iter().zip(columns) {
+        types.set(field.id, Some(column));
+    }
+    let property = types.to_property().map(|json| (declared::PROPERTY.to_owned(), json));
+    let builder = table.into_builder(None).set_properties(property.into_iter().collect());
     Ok(builder.and_then(TableMetadataBuilder::build).map_err(invalid)?.metadata)
 }
 
@@ -155,6 +175,9 @@ pub(super) fn property(option: &CommandOption) -> Result<Option<(String, String)
         "format" | "format_version" | "format-version" => {
             Err(Error::unsupported(format!("writing {name} {value}")).at(option.at))
         }
+        declared::PROPERTY => Err(Error::unsupported(format!("setting {name}"))
+            .with_hint("Use ALTER COLUMN ... TYPE.")
+            .at(option.at)),
         _ if name.contains('.') || name == "comment" => {
             Ok(Some((name.to_owned(), value.to_owned())))
         }
@@ -173,10 +196,10 @@ pub(super) fn partitioning(
     for term in terms {
         let (source_id, transform) = transformed(schema, "partitioning", term)?;
         let source = schema.name_by_field_id(source_id).unwrap_or_default();
-        let specs = table.into_iter().flat_map(TableMetadata::partition_specs_iter);
-        let mut earlier = specs.flat_map(|spec| spec.fields());
+        let specs = || table.into_iter().flat_map(TableMetadata::partition_specs_iter);
+        let earlier = || specs().flat_map(|spec| spec.fields());
         let known =
-            earlier.find(|field| (field.source_id, field.transform) == (source_id, transform));
+            earlier().find(|field| (field.source_id, field.transform) == (source_id, transform));
         let name = match (transform, known) {
             (Transform::Identity, _) => source.to_owned(),
             (_, Some(known)) => known.name.clone(),
@@ -185,6 +208,11 @@ pub(super) fn partitioning(
             _ => format!("{source}_{transform}"),
         };
         last_id += i32::from(known.is_none());
+        // Java's readers put the fields of all specs into one struct.
+        let is_taken = known.is_none()
+            && transform != Transform::Identity
+            && earlier().any(|field| field.name == name);
+        let name = if is_taken { format!("{name}_{last_id}") } else { name };
         let field_id = Some(known.map_or(last_id, |known| known.field_id));
         fields.push(UnboundPartitionField { source_id, field_id, name, transform });
     }

@@ -9,6 +9,7 @@ use iceberg::spec::{
     TableMetadataBuilder,
 };
 use lakegate_sql::syntax::command::CommandOption;
+use lakegate_sql::syntax::write::Effect;
 use lakegate_sql::types::Column;
 use lakegate_sql::{Error, Result, bail, error};
 use tokio::sync::OnceCell;
@@ -17,6 +18,7 @@ use uuid::Uuid;
 use super::data::{DataWriter, NewFiles, write_deletes};
 use super::files::{ContentFile, Uncommitted};
 use super::layout::Layout;
+use super::reads::{Isolation, Reads, Recorder};
 use super::registrar::{Registrar, Stored};
 use super::row_ids::{DraftTable, RowIds};
 use super::settings::Properties;
@@ -25,6 +27,7 @@ use super::{conflict, definition, invalid, protection};
 use crate::iceberg::manifest::Content;
 use crate::iceberg::version::Version;
 use crate::iceberg::{base_name, open_table};
+use crate::prune::Filter;
 use crate::{Table, TableName};
 
 /// Which version of which Iceberg table was read.
@@ -49,8 +52,13 @@ pub struct Draft {
     pub(super) metadata: Arc<TableMetadata>,
     pub(super) updates: Vec<TableUpdate>,
     pub(super) delta: Box<Delta>,
-    /// Whether any other writer's snapshot is a conflict.
-    pub(super) is_serializable: bool,
+    /// Whether it makes an earlier snapshot the current one, which would undo any other's commit.
+    pub(super) rolls_back: bool,
+    pub(super) reads: Reads,
+    /// How the scans of the running statement are checked, if it writes.
+    statement: Option<Isolation>,
+    /// The same for all scans, if the transaction asks for that.
+    transaction: Option<Isolation>,
     /// Made when the table is first read after a change.
     staged: Arc<OnceCell<(Version, Vec<Arc<Uncommitted>>)>>,
 }
@@ -114,7 +122,10 @@ impl Draft {
             base: Arc::new(base),
             updates: Vec::new(),
             delta: Box::default(),
-            is_serializable: false,
+            rolls_back: false,
+            reads: Reads::default(),
+            statement: None,
+            transaction: None,
             staged: Arc::default(),
         }
     }
@@ -135,9 +146,39 @@ impl Draft {
             == Some(self.metadata.uuid())
     }
 
-    /// Makes the commit fail if anybody else has changed the table's rows meanwhile.
-    pub fn require_serializable(&mut self) {
-        self.is_serializable = true;
+    /// Whether there is anything to commit.
+    pub fn has_changes(&self) -> bool {
+        self.is_new || !self.updates.is_empty() || !self.delta.is_empty()
+    }
+
+    /// Has the commit check all the transaction's scans, whatever the table's properties say.
+    /// `was_read` if there were some before the draft, whose filters are not known.
+    pub fn require_serializable(&mut self, was_read: bool) {
+        self.transaction = Some(Isolation::Serializable);
+        if was_read {
+            self.record_reading_all(false);
+        }
+    }
+
+    /// Has the commit check the scans from now on, at the isolation level that the table gives
+    /// `command`: `delete`, `update` or `merge`. `None` ends that.
+    pub fn watch_scans(&mut self, command: Option<&str>) {
+        let properties = Properties(self.metadata.properties());
+        self.statement = command.map(|command| Isolation::of(command, &properties));
+    }
+
+    fn recorder(&self, is_of_targets: bool) -> Option<Recorder> {
+        Some(Recorder {
+            reads: self.reads.clone(),
+            isolation: self.statement.max(self.transaction)?,
+            is_of_targets,
+            keeps_filters: self.metadata.current_schema_id()
+                == self.base.metadata.current_schema_id(),
+        })
+    }
+
+    fn record_reading_all(&self, is_of_targets: bool) {
+        self.recorder(is_of_targets).inspect(|recorder| recorder.record(&Filter::default()));
     }
 
     /// The table's columns, which take no request.
@@ -148,12 +189,19 @@ impl Draft {
 
     /// The table with the changes so far. `name` may be that of one of its metadata tables.
     pub async fn table(&self, name: &TableName) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(self.readable(name).await?))
+        let recorder = self.recorder(false).filter(|_| *name == self.name);
+        Ok(Arc::new(self.readable(name).await?.with_recorder(recorder)))
     }
 
     /// The same, with a last column of ids for [`Self::delete`].
-    pub async fn table_with_ids(&self, ids: &Arc<RowIds>) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(self.readable(&self.name).await?.with_ids(Arc::clone(ids))))
+    pub async fn table_with_ids(
+        &self,
+        ids: &Arc<RowIds>,
+        effect: Effect,
+    ) -> Result<Arc<dyn Table>> {
+        let table = self.readable(&self.name).await?.with_ids(Arc::clone(ids));
+        // A row that `MERGE` leaves as it is still keeps it from inserting another.
+        Ok(Arc::new(table.with_recorder(self.recorder(effect != Effect::Merge))))
     }
 
     /// Writes files for [`Self::append`].
@@ -180,8 +228,6 @@ impl Draft {
     {
         let properties = Properties(self.metadata.properties());
         let wants_copies = properties.is(&format!("write.{command}.mode"), "copy-on-write");
-        self.is_serializable |=
-            properties.is(&format!("write.{command}.isolation-level"), "serializable");
         let paths = ids.paths();
         let rows = rows
             .into_iter()
@@ -235,6 +281,9 @@ impl Draft {
     pub async fn truncate(&mut self) -> Result<()> {
         let files = ContentFile::find(&self.staged().await?.0, |_, _| true).await?;
         self.change().remove(&files);
+        self.watch_scans(Some("delete"));
+        self.record_reading_all(true);
+        self.watch_scans(None);
         Ok(())
     }
 
@@ -250,7 +299,7 @@ impl Draft {
             main.and_then(|main| main.max_snapshot_age_ms),
             main.and_then(|main| main.max_ref_age_ms),
         );
-        self.is_serializable = true;
+        self.rolls_back = true;
         self.update(|table| {
             table.set_ref(MAIN_BRANCH, SnapshotReference::new(snapshot_id, retention))
         })
@@ -298,7 +347,10 @@ impl Draft {
                 return Ok((parent, Vec::new()));
             }
             let id = snapshot::new_id();
-            let (snapshot, files) = self.delta.write(id, &self.metadata, &parent).await?;
+            let (snapshot, files) = self
+                .delta
+                .write(id, &self.metadata, &parent, self.metadata.last_updated_ms())
+                .await?;
             let builder = TableMetadata::clone(&self.metadata).into_builder(None);
             let built = builder.add_snapshot(snapshot).and_then(TableMetadataBuilder::build);
             Ok((self.base.version(&built.map_err(invalid)?.metadata, Some(id))?, files))

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
-use arrow::compute::{CastOptions, SortOptions, cast_with_options, is_null, nullif};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, new_null_array};
+use arrow::compute::{
+    CastOptions, SortOptions, can_cast_types, cast_with_options, is_null, nullif,
+};
 use arrow::datatypes::{
-    DataType, Date32Type, Int32Type, Int64Type, SchemaRef, Time64MicrosecondType,
+    DataType, Date32Type, Field, FieldRef, Int32Type, Int64Type, SchemaRef, Time64MicrosecondType,
     TimestampMicrosecondType,
 };
 use arrow::row::{RowConverter, SortField};
@@ -15,10 +17,15 @@ use iceberg::spec::{
     NestedFieldRef, NullOrder, Schema, SortDirection, TableMetadata, Transform, Type,
 };
 use iceberg::transform::create_transform_function;
+use itertools::Itertools;
+use lakegate_sql::number::to_fixed_point;
+use lakegate_sql::types::Digits;
+use lakegate_sql::types::Type::Bpchar;
 use lakegate_sql::{Error, Result, bail, error};
 
 use super::invalid;
 use super::settings::{Metrics, Properties, Settings};
+use crate::iceberg::declared::{self, DeclaredTypes};
 use crate::iceberg::value::{MICROS_PER_DAY, Primitive};
 
 const DAY: i64 = MICROS_PER_DAY as i64;
@@ -30,6 +37,8 @@ pub struct Layout {
     pub(super) settings: Settings,
     pub(super) stored: SchemaRef,
     pub(super) leaves: Vec<Leaf>,
+    /// The indexes of the `character` columns, which files hold without their padding.
+    padded: Vec<usize>,
     /// Each partition field's source, as an index into `leaves`.
     partitioning: Vec<(usize, Transform)>,
     order: Vec<(usize, Transform, SortOptions)>,
@@ -68,7 +77,12 @@ impl Layout {
         });
         let order = order.collect::<Result<_>>()?;
         let stored = Arc::new(schema_to_arrow_schema(schema).map_err(invalid)?);
-        Ok(Self { settings: Settings::of(&table)?, table, stored, leaves, partitioning, order })
+        let types = DeclaredTypes::parse(table.properties().get(declared::PROPERTY))?;
+        let is_padded =
+            |field: &NestedFieldRef| types.get(field.id).is_some_and(|it| it.ty == Bpchar);
+        let padded = schema.as_struct().fields().iter().positions(is_padded).collect();
+        let settings = Settings::of(&table)?;
+        Ok(Self { settings, table, stored, leaves, padded, partitioning, order })
     }
 
     /// The schema of what [`Self::conform`] gives.
@@ -98,13 +112,22 @@ impl Layout {
             let error = error!(DatetimeFieldOverflow, "value out of range for column \"{name}\"");
             return Err(error.with_detail("Iceberg has no infinite dates or times, and no 24:00."));
         }
-        let values = match (values.data_type(), field.data_type()) {
-            (DataType::BinaryView, DataType::FixedSizeBinary(_)) => {
-                cast(values, &DataType::Binary)?
+        let in_column = |error: Error| error.context(format!("column \"{name}\""));
+        let (from, to) = (values.data_type(), field.data_type());
+        let values = match (scalar(from), scalar(to)) {
+            (DataType::BinaryView, &DataType::Decimal128(precision, scale)) => {
+                to_fixed_point(values, Digits { precision, scale: scale.cast_unsigned() })
             }
-            _ => Arc::clone(values),
+            _ if self.padded.contains(&index) && *from == DataType::Utf8View => {
+                let texts = values.as_string_view().iter();
+                let trimmed = texts.map(|text| Some(text?.trim_end_matches(' ')));
+                Ok(Arc::new(trimmed.collect::<StringArray>()) as ArrayRef)
+            }
+            // Arrow casts no view of bytes to a fixed size in one step.
+            _ if !can_cast_types(from, to) => cast(values, &without_fixed_sizes(to)),
+            _ => Ok(Arc::clone(values)),
         };
-        cast(&values, field.data_type()).map_err(|e| e.context(format!("column \"{name}\"")))
+        values.and_then(|values| cast(&values, to)).map_err(in_column)
     }
 
     /// Byte strings that order conformed rows by their partition, and then as the table does.
@@ -168,6 +191,23 @@ fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     cast_with_options(values, to, &strict).map_err(|cause| {
         error!(DataException, "a value cannot be stored").with_detail(format!("{cause}."))
     })
+}
+
+fn scalar(ty: &DataType) -> &DataType {
+    if let DataType::List(item) = ty { scalar(item.data_type()) } else { ty }
+}
+
+fn without_fixed_sizes(ty: &DataType) -> DataType {
+    let field = |field: &FieldRef| {
+        Arc::new(Field::clone(field).with_data_type(without_fixed_sizes(field.data_type())))
+    };
+    match ty {
+        DataType::FixedSizeBinary(_) => DataType::Binary,
+        DataType::List(item) => DataType::List(field(item)),
+        DataType::Map(entries, is_sorted) => DataType::Map(field(entries), *is_sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
+        other => other.clone(),
+    }
 }
 
 fn is_beyond_iceberg(values: &ArrayRef) -> bool {

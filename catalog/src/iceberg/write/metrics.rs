@@ -1,5 +1,7 @@
 //! The counts and bounds that a manifest gives of a file's columns.
 
+use std::collections::BTreeSet;
+
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::kernels::aggregate as kernels;
 use arrow::datatypes::{
@@ -24,13 +26,20 @@ pub(super) struct Tally {
     nulls: usize,
     nans: usize,
     extremes: Extremes<'static>,
+    uuid_signs: BTreeSet<[bool; 2]>,
 }
 
 impl Tally {
     pub(super) fn all(leaves: &[Leaf]) -> Vec<Self> {
         let measured = leaves.iter().filter(|leaf| leaf.metrics != Metrics::None);
         measured
-            .map(|leaf| Self { leaf: leaf.clone(), nulls: 0, nans: 0, extremes: None })
+            .map(|leaf| Self {
+                leaf: leaf.clone(),
+                nulls: 0,
+                nans: 0,
+                extremes: None,
+                uuid_signs: BTreeSet::new(),
+            })
             .collect()
     }
 
@@ -38,6 +47,9 @@ impl Tally {
         let values = self.leaf.values(batch)?;
         self.nulls += values.null_count();
         self.nans += floats(&values).filter(|value| value.is_nan()).count();
+        if let (Primitive::Uuid, Some(uuids)) = (self.leaf.ty, values.as_fixed_size_binary_opt()) {
+            self.uuid_signs.extend(uuids.iter().flatten().filter_map(uuid_signs));
+        }
         if let Some((least, greatest)) = extremes(&values)? {
             widen(&mut self.extremes, least);
             widen(&mut self.extremes, greatest);
@@ -53,8 +65,14 @@ impl Tally {
         if matches!(ty, Primitive::Float | Primitive::Double) {
             nans.push((id, self.nans as i64));
         }
-        record_bounds(&self.leaf, self.extremes, file);
+        record_bounds(&self.leaf, self.extremes.filter(|_| self.uuid_signs.len() < 2), file);
     }
+}
+
+/// Iceberg's Java library compares a UUID as two signed numbers, and other readers as bytes. They
+/// agree on the order of those whose halves have the same signs.
+pub(super) fn uuid_signs(uuid: &[u8]) -> Option<[bool; 2]> {
+    Some([uuid.first()?, uuid.get(8)?].map(|byte| byte.cast_signed() < 0))
 }
 
 pub(super) fn record_bounds(leaf: &Leaf, extremes: Extremes<'_>, file: &mut ContentFile) {

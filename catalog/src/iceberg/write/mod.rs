@@ -1,14 +1,16 @@
 //! Changes Iceberg tables, in any catalog that is a [`Registrar`].
 //!
 //! A [`Draft`] gathers a transaction's changes to one table: to its `definition`, and to its files.
-//! New `data` files follow the table's `layout`. To `commit` is to write a `snapshot` on top of the
-//! table as it then is, and to have the catalog swap the table's metadata for ours. Until that may
-//! have happened, each new file is deleted as soon as nothing holds it.
+//! New `data` files follow the table's `layout`. To `commit` is to `validate` what the transaction
+//! `reads` against the table as it then is, to write a `snapshot` on top of that, and to have the
+//! catalog swap the table's metadata for our `proposal`. Until that may have happened, each new file
+//! is deleted as soon as nothing holds it.
 
 mod adopt;
 mod alter;
 mod avro;
 mod cleanup;
+mod column_properties;
 mod commit;
 mod compact;
 mod data;
@@ -18,12 +20,16 @@ mod drop;
 mod files;
 mod layout;
 mod metrics;
+mod positions;
 mod proposal;
 mod protection;
+mod reads;
 mod registrar;
 mod row_ids;
 mod settings;
 mod snapshot;
+mod turn;
+mod validate;
 
 use std::fmt::Display;
 
@@ -45,6 +51,7 @@ pub(crate) use self::registrar::{
     duplicate_schema, harmless, missing_schema, overtaken, schema_in_use,
 };
 pub use self::row_ids::{POSITION_BITS, RowIds};
+pub use self::turn::Turn;
 use crate::TableName;
 
 /// What the iceberg crate found wrong with a definition.

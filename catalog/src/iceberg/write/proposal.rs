@@ -5,6 +5,7 @@ use std::sync::Arc;
 use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
 use lakegate_sql::{Error, Result};
+use serde_json::Value as Json;
 use uuid::Uuid;
 
 use super::files::Uncommitted;
@@ -87,5 +88,20 @@ pub(super) fn encode(metadata: &TableMetadata) -> Result<Vec<u8>> {
             items.sort_by_key(|item| (item[key].as_i64(), item["timestamp-ms"].as_i64()));
         }
     }
+    keep_time_in_order(&mut json);
     serde_json::to_vec(&json).map_err(Error::internal)
+}
+
+/// Java refuses metadata whose times go back, as they would after a writer whose clock is ahead.
+fn keep_time_in_order(metadata: &mut Json) {
+    let mut updated = metadata["last-updated-ms"].as_i64();
+    for log in ["snapshot-log", "metadata-log"] {
+        let mut latest = None;
+        for entry in metadata.get_mut(log).and_then(Json::as_array_mut).into_iter().flatten() {
+            latest = latest.max(entry["timestamp-ms"].as_i64());
+            entry["timestamp-ms"] = latest.into();
+        }
+        updated = updated.max(latest);
+    }
+    metadata["last-updated-ms"] = updated.into();
 }

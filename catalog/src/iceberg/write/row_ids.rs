@@ -10,6 +10,7 @@ use lakegate_sql::{Error, Result};
 use parking_lot::Mutex;
 
 use super::files::Uncommitted;
+use super::reads::Recorder;
 use crate::prune::{FileIndex, Filter};
 use crate::{Lookup, Selection, Table};
 
@@ -27,6 +28,7 @@ pub(super) struct DraftTable {
     ids: Option<Arc<RowIds>>,
     /// The only files to read.
     only: Option<HashSet<Arc<str>>>,
+    recorder: Option<Recorder>,
     /// A cursor may read on after the transaction has changed or dropped these.
     _files: Vec<Arc<Uncommitted>>,
 }
@@ -50,12 +52,23 @@ impl RowIds {
 
 impl DraftTable {
     pub(super) fn new(inner: Arc<dyn Table>, files: Vec<Arc<Uncommitted>>) -> Self {
-        Self { columns: Arc::clone(inner.columns()), inner, ids: None, only: None, _files: files }
+        Self {
+            columns: Arc::clone(inner.columns()),
+            inner,
+            ids: None,
+            only: None,
+            recorder: None,
+            _files: files,
+        }
     }
 
     pub(super) fn with_ids(self, ids: Arc<RowIds>) -> Self {
         let columns = self.columns.iter().cloned().chain([Column::new(ROW_ID, Type::Int8)]);
         Self { columns: columns.collect(), ids: Some(ids), ..self }
+    }
+
+    pub(super) fn with_recorder(self, recorder: Option<Recorder>) -> Self {
+        Self { recorder, ..self }
     }
 
     pub(super) fn with_only(self, paths: HashSet<Arc<str>>) -> Self {
@@ -82,6 +95,9 @@ impl Table for DraftTable {
     }
 
     async fn select(&self, filter: &Filter, lookup: &Lookup) -> Result<Selection> {
+        if let Some(recorder) = &self.recorder {
+            recorder.record(filter);
+        }
         let mut selection = self.inner.select(filter, lookup).await?;
         if let Some(only) = &self.only {
             selection.files.retain(|file| only.contains(&file.object.location));

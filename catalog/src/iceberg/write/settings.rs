@@ -20,7 +20,7 @@ pub(super) struct Settings {
     pub(super) row_group_bytes: usize,
     pub(super) parquet: WriterProperties,
     pub(super) storage_class: Option<String>,
-    data_folder: String,
+    pub(super) data_folder: String,
     hashes_prefixes: bool,
     names_partitions: bool,
 }

@@ -11,9 +11,11 @@ use uuid::Uuid;
 
 use super::avro::{self, Line, Status};
 use super::files::{ContentFile, Uncommitted};
+use super::metrics::uuid_signs;
 use super::settings::Properties;
 use crate::iceberg::manifest::Content;
 use crate::iceberg::manifest_list::Listed;
+use crate::iceberg::value::{Primitive, Value};
 use crate::iceberg::version::Version;
 
 const MANIFEST_FILES: usize = 10_000;
@@ -33,6 +35,8 @@ pub(super) struct Delta {
     /// Whether the table's rows stay the same.
     pub(super) keeps_rows: bool,
     pub(super) rewrites_manifests: bool,
+    /// The data sequence number of the added files, if they hold rows that are that old.
+    pub(super) sequence_number: Option<i64>,
 }
 
 /// A file of a manifest that is being rewritten.
@@ -40,6 +44,31 @@ struct Carried {
     file: ContentFile,
     snapshot_id: Option<i64>,
     numbers: (i64, i64),
+}
+
+/// What the files of one manifest have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Group {
+    spec_id: i32,
+    holds_deletes: bool,
+    /// Its list must bound each partition field, in a way that every reader agrees with.
+    uuid_signs: Vec<Option<[bool; 2]>>,
+}
+
+impl Group {
+    fn of(file: &ContentFile, version: &Version) -> Result<Self> {
+        let values = version.spec(file.spec_id)?.fields.iter().zip(&file.partition);
+        let uuids = values.filter(|(field, _)| version.partition_type(field) == Primitive::Uuid);
+        let signs = |value: &Option<Value<'_>>| match value {
+            Some(Value::Bytes(uuid)) => uuid_signs(uuid),
+            _ => None,
+        };
+        Ok(Self {
+            spec_id: file.spec_id,
+            holds_deletes: file.content != Content::Data,
+            uuid_signs: uuids.map(|(_, value)| signs(value)).collect(),
+        })
+    }
 }
 
 pub(super) fn new_id() -> i64 {
@@ -65,12 +94,14 @@ impl Delta {
         self.touched.extend(data.map(|file| Arc::clone(&file.path)));
     }
 
-    /// The snapshot that follows `parent`'s, with the files that make it up.
+    /// The snapshot that follows `parent`'s, with the files that make it up. Its time is no
+    /// earlier than `not_before_ms`, since another writer's clock may be ahead of ours.
     pub(super) async fn write(
         &self,
         id: i64,
         table: &TableMetadata,
         parent: &Version,
+        not_before_ms: i64,
     ) -> Result<(Snapshot, Vec<Arc<Uncommitted>>)> {
         let (stores, number) = (&parent.stores, table.next_sequence_number());
         let list = parent.manifest_list(stores).await?;
@@ -80,7 +111,7 @@ impl Delta {
         let opened: Vec<Option<Vec<Carried>>> =
             opened.buffered(CONCURRENT_MANIFESTS).try_collect().await?;
 
-        let groups = self.lines(id, opened.iter().flatten().flatten());
+        let groups = self.lines(id, opened.iter().flatten().flatten(), parent)?;
         let removed = groups.values().flatten().filter(|line| line.status == Status::Deleted);
         let removed = removed.map(|line| line.file).collect_vec();
         if removed.iter().map(|file| &file.path).unique().count() != self.removed.len() {
@@ -96,7 +127,7 @@ impl Delta {
                 Uncommitted::of_metadata(stores, table, &format!("{}-m0.avro", Uuid::new_v4()));
             file.write(&content).await?;
             let live = lines.iter().filter(|line| line.status != Status::Deleted);
-            let oldest = live.filter_map(|line| line.numbers).map(|(data, _)| data).min();
+            let oldest = live.filter_map(|line| line.numbers.0).min();
             manifests.push(Listed {
                 path: file.location.as_str().into(),
                 sequence_number: number,
@@ -122,7 +153,7 @@ impl Delta {
             .with_snapshot_id(id)
             .with_parent_snapshot_id(parent_id)
             .with_sequence_number(number)
-            .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(table.last_updated_ms()))
+            .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(not_before_ms))
             .with_manifest_list(file.location.clone())
             .with_summary(self.summary(&removed, parent))
             .with_schema_id(table.current_schema_id())
@@ -166,16 +197,17 @@ impl Delta {
         Ok(Some(carried.collect()))
     }
 
-    /// The entries of the new manifests, by spec and by whether they are deletes.
+    /// The entries of the new manifests, in the groups that cannot share one.
     fn lines<'a>(
         &'a self,
         id: i64,
         carried: impl Iterator<Item = &'a Carried>,
-    ) -> BTreeMap<(i32, bool), Vec<Line<'a>>> {
+        parent: &Version,
+    ) -> Result<BTreeMap<Group, Vec<Line<'a>>>> {
         let added = self.added.iter().map(|file| Line {
             status: Status::Added,
             snapshot_id: Some(id),
-            numbers: None,
+            numbers: (self.sequence_number, None),
             file,
         });
         let carried = carried.map(|Carried { file, snapshot_id, numbers }| {
@@ -183,14 +215,11 @@ impl Delta {
                 true => (Status::Deleted, Some(id)),
                 false => (Status::Existing, *snapshot_id),
             };
-            Line { status, snapshot_id, numbers: Some(*numbers), file }
+            Line { status, snapshot_id, numbers: (Some(numbers.0), Some(numbers.1)), file }
         });
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for line in added.chain(carried) {
-            groups
-                .entry((line.file.spec_id, line.file.content != Content::Data))
-                .or_default()
-                .push(line);
+            groups.entry(Group::of(line.file, parent)?).or_default().push(line);
         }
         // A manifest of few partitions can be skipped whole.
         for lines in groups.values_mut() {
@@ -203,7 +232,7 @@ impl Delta {
                 orders.find(|order| order.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
             });
         }
-        groups
+        Ok(groups)
     }
 
     fn summary(&self, removed: &[&ContentFile], parent: &Version) -> Summary {

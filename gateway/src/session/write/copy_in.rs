@@ -27,7 +27,7 @@ impl Session {
         columns: &[String],
         options: &[CommandOption],
     ) -> Result<Outcome> {
-        let (destination, draft) = self.existing_draft(table).await?;
+        let (destination, draft) = self.blind_draft(table).await?;
         let context = self.context()?;
         let reader =
             RowReader::new(&draft.name().table, draft.columns()?, columns, options, context)?;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use lakegate_catalog::iceberg::write::{Draft, stored_column};
 use lakegate_catalog::{Lookup, TableName};
 use lakegate_sql::syntax::command::CommandOption;
-use lakegate_sql::syntax::write::{Alteration, Change, ColumnDefinition, Effect, Write};
-use lakegate_sql::types::{Column, NO_TYPMOD, Type};
+use lakegate_sql::syntax::write::{Change, ColumnDefinition, Effect, Write};
+use lakegate_sql::types::Column;
 use lakegate_sql::{Error, Result, SqlState, Typed, bail, error};
 
 use super::pending::Staged;
@@ -71,8 +71,10 @@ impl Session {
         else {
             return Ok(());
         };
-        let columns: Vec<_> =
-            columns.iter().map(|column| self.declared(column)).collect::<Result<_>>()?;
+        let columns: Vec<_> = columns
+            .iter()
+            .map(|column| stored_column(&column.resolve()?))
+            .collect::<Result<_>>()?;
         let draft =
             Draft::create(Arc::clone(&destination.registrar), &name, &columns, options).await?;
         self.stage(&destination, Staged::Table(draft));
@@ -98,7 +100,8 @@ impl Session {
             bail!(SyntaxError, "too many column names were specified");
         }
         let columns = bound.query.columns.iter().enumerate().map(|(index, column)| {
-            stored_column(&Column::new(names.get(index).unwrap_or(&column.name), column.ty.clone()))
+            let named = Column::new(names.get(index).unwrap_or(&column.name), column.ty.clone());
+            stored_column(&Column { typmod: column.typmod, ..named })
         });
         let columns: Vec<_> = columns.collect::<Result<_>>()?;
         let mut draft =
@@ -111,28 +114,6 @@ impl Session {
         }
         self.stage(&destination, Staged::Table(draft));
         Ok(count)
-    }
-
-    pub(super) fn warn_of_alteration(&self, alteration: &Alteration) -> Result<()> {
-        match alteration {
-            Alteration::Add { column, .. } | Alteration::SetType(column) => {
-                self.declared(column).map(drop)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// The column that is stored for a declared one. The client is told of a limit that it loses.
-    fn declared(&self, definition: &ColumnDefinition) -> Result<Column> {
-        let declared = definition.resolve()?;
-        let stored = stored_column(&declared)?;
-        let had_limit = declared.typmod != NO_TYPMOD || *declared.ty.innermost() == Type::Int2;
-        if had_limit && stored.typmod == NO_TYPMOD {
-            let warning =
-                error!(Warning, "column \"{}\" is stored as plain {}", stored.name, stored.ty);
-            self.warn(warning.with_detail("Iceberg cannot keep its length, precision or range."));
-        }
-        Ok(stored)
     }
 
     /// Where a new table or view goes.

@@ -1,28 +1,20 @@
 //! `ALTER TABLE ... EXECUTE`: the procedures that keep a table healthy. Each commits by itself.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::LogicalPlanBuilder;
-use lakegate_catalog::TableName;
-use lakegate_catalog::iceberg::write::{Draft, RowIds};
 use lakegate_sql::syntax::command::CommandOption;
-use lakegate_sql::syntax::write::{Change, Effect};
+use lakegate_sql::syntax::write::Change;
 use lakegate_sql::types::Type;
 use lakegate_sql::values::parse_bool;
-use lakegate_sql::{Error, Result, SqlState, Typed, bail, error};
+use lakegate_sql::{Error, Result, Typed, bail, error};
 
-use super::pending::Staged;
-use super::target::{Destination, missing_table};
+use super::retry::OwnCommit;
 use crate::session::commands::{column, text_rows};
 use crate::session::{Columns, Rows, Session};
 
 const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
-/// How often a group of files is rewritten, if writers keep deleting from them meanwhile.
-const REWRITE_ATTEMPTS: usize = 3;
 
 /// The names of each procedure's parameters.
 const PROCEDURES: &[(&str, &[&str])] = &[
@@ -33,7 +25,7 @@ const PROCEDURES: &[(&str, &[&str])] = &[
     ("rollback_to_snapshot", &["snapshot_id"]),
 ];
 
-type Report = Vec<(&'static str, String)>;
+pub(super) type Report = Vec<(&'static str, String)>;
 
 /// A procedure's arguments, with the names of its parameters.
 struct Arguments<'a>(&'static [&'static str], &'a [CommandOption]);
@@ -58,7 +50,7 @@ impl Session {
         if self.in_block() || self.pending().is_some() {
             bail!(ActiveTransaction, "{procedure} cannot run inside a transaction block");
         }
-        let (destination, mut draft) = self.existing_draft(table).await?;
+        let (destination, draft) = self.existing_draft(table).await?;
         self.shared.writes.pending.lock().take();
         let retention = || {
             let given =
@@ -77,8 +69,14 @@ impl Session {
                 self.optimize(&destination, draft.name(), &groups).await?
             }
             "optimize_manifests" => {
-                let count = draft.rewrite_manifests().await?;
-                self.commit_now(&destination, draft).await?;
+                let mut commit = OwnCommit::new(&destination, draft.name());
+                let count = loop {
+                    let mut draft = commit.draft().await?;
+                    let count = draft.rewrite_manifests().await?;
+                    if commit.succeeds(draft, self).await? {
+                        break count;
+                    }
+                };
                 vec![("rewritten_manifests", if count > 1 { count } else { 0 }.to_string())]
             }
             "expire_snapshots" => {
@@ -106,93 +104,22 @@ impl Session {
                 let id = id.ok_or_else(|| {
                     error!(InvalidParameterValue, "{procedure} needs a snapshot_id")
                 })?;
-                draft.roll_back_to(id)?;
-                self.stage(&destination, Staged::Table(draft));
+                let mut commit = OwnCommit::new(&destination, draft.name());
+                loop {
+                    let mut draft = commit.draft().await?;
+                    draft.roll_back_to(id)?;
+                    if commit.succeeds(draft, self).await? {
+                        break;
+                    }
+                }
                 vec![("current_snapshot_id", id.to_string())]
             }
         };
+        // The rest of a pipeline must not read the version that was before.
+        self.transaction().pins = Arc::default();
         let (metrics, values) =
             report.into_iter().map(|(metric, value)| (metric.to_owned(), value)).unzip();
         text_rows(report_columns(), vec![metrics, values], "ALTER TABLE")
-    }
-
-    /// The files to rewrite, among those in which some row passes `filter`.
-    async fn groups(
-        &mut self,
-        destination: &Destination,
-        draft: &Draft,
-        threshold: Option<u64>,
-        filter: Option<&Arc<Change>>,
-        values: Vec<Typed>,
-    ) -> Result<Vec<HashSet<Arc<str>>>> {
-        let Some(filter) = filter else { return draft.groups_to_optimize(threshold, None).await };
-        let ids = Arc::<RowIds>::default();
-        let table = self.target(destination, draft, Some(&ids)).await?;
-        let bound = self.bind_change(filter, Some(table), values).await?;
-        let passing = self.run_change(bound, Effect::Delete, draft).await?.deleted.into_files();
-        let numbers: Vec<_> = passing.into_iter().map(|(number, _)| number).collect();
-        draft.groups_to_optimize(threshold, Some((ids.as_ref(), numbers.as_slice()))).await
-    }
-
-    async fn optimize(
-        &mut self,
-        destination: &Destination,
-        name: &TableName,
-        groups: &[HashSet<Arc<str>>],
-    ) -> Result<Report> {
-        let (mut rewritten, mut added) = (0, 0);
-        let all: usize = groups.iter().map(HashSet::len).sum();
-        for group in groups {
-            self.shared.report_progress(format!(
-                "rewriting files {} to {} of {all}",
-                rewritten + 1,
-                rewritten + group.len()
-            ));
-            let mut attempts = 1;
-            added += loop {
-                match self.rewrite(destination, name, group).await {
-                    Err(error)
-                        if error.state == SqlState::SerializationFailure
-                            && attempts < REWRITE_ATTEMPTS =>
-                    {
-                        attempts += 1
-                    }
-                    outcome => break outcome?,
-                }
-            };
-            rewritten += group.len();
-        }
-        let figures = [
-            ("rewritten_data_files", rewritten),
-            ("added_data_files", added),
-            ("commits", groups.len()),
-        ];
-        Ok(figures.map(|(metric, count)| (metric, count.to_string())).into())
-    }
-
-    /// Gives the number of new files.
-    async fn rewrite(
-        &mut self,
-        destination: &Destination,
-        name: &TableName,
-        paths: &HashSet<Arc<str>>,
-    ) -> Result<usize> {
-        let draft = Draft::open(Arc::clone(&destination.registrar), name, None).await?;
-        let mut draft = draft.ok_or_else(|| missing_table(&[name.to_string()]))?;
-        let (options, scope) = (self.write_options()?, self.scope()?);
-        let engine = &scope.server().engine;
-        let table =
-            engine.scan(name.to_string(), draft.table_of(paths).await?, scope.lookup.clone());
-        let plan = LogicalPlanBuilder::scan("rows", provider_as_source(table), None)?.build()?;
-        let rows = engine.run(plan, &options).await?;
-        let files = engine.write(rows, Effect::Insert, draft.writer()?, &options).await?.files;
-        let count = files.count();
-        draft.replace(paths, files).await?;
-        self.commit_now(destination, draft).await.map(|()| count)
-    }
-
-    async fn commit_now(&mut self, destination: &Destination, draft: Draft) -> Result<()> {
-        destination.pending(Staged::Table(draft)).commit(&self.shared.server).await.map(drop)
     }
 }
 

@@ -5,35 +5,83 @@ mod define;
 mod drop;
 mod maintain;
 mod migrate;
+mod optimize;
 mod pending;
+mod replay;
+mod retry;
 mod rows;
 mod target;
 mod view;
 
 use lakegate_sql::syntax::write::{Action, Write};
-use lakegate_sql::{Result, Typed};
+use lakegate_sql::{Result, SqlState, Typed};
+use tokio::time::Instant;
 
 pub(crate) use self::copy_in::CopyIn;
 pub(super) use self::maintain::report_columns;
 pub(super) use self::pending::Pending;
 use self::pending::Staged;
 pub(crate) use self::pending::Writes;
-use self::target::missing_table;
-use super::{Outcome, Session};
+pub(super) use self::replay::Journal;
+use self::target::{Sight, missing_table};
+use super::{Outcome, Session, Status};
+use crate::scope::Afresh;
+
+/// How often a statement starts again for files that have gone, as after an expiry of snapshots.
+const MOST_MISSING_FILES: usize = 8;
 
 impl Session {
     pub(super) async fn write(&mut self, write: &Write, values: Vec<Typed>) -> Result<Outcome> {
-        let open = self.open_query();
-        let outcome = open.step(self.perform(write, values)).await?;
+        let (has_written, repeats_reads) = (self.pending().is_some(), self.repeats_reads());
+        let is_implicit = self.status() == Status::Idle;
+        let transaction = self.transaction();
+        let builds_on_others = has_written || (repeats_reads && transaction.pins.any_settled());
+        if !is_implicit || (transaction.journal.is_empty() && builds_on_others) {
+            transaction.journal.void();
+        }
+        let outcome = self.run_write(write, &values).await?;
+        let text = self.shared.backend.statement();
+        self.transaction().journal.add(write, values, &text, &outcome);
+        Ok(outcome)
+    }
+
+    /// Runs a statement, and again if a file that it was to read has been deleted meanwhile.
+    async fn run_write(&mut self, write: &Write, values: &[Typed]) -> Result<Outcome> {
+        let (open, before) = (self.open_query(), self.pending());
+        let attempts = async {
+            let mut missing = Vec::new();
+            loop {
+                match self.perform(write, values.to_vec()).await {
+                    Err(error)
+                        if error.state == SqlState::UndefinedFile
+                            && missing.len() < MOST_MISSING_FILES
+                            && !missing.contains(&error.message) =>
+                    {
+                        missing.push(error.message.clone());
+                        self.shared.writes.pending.lock().clone_from(&before);
+                    }
+                    outcome => return outcome,
+                }
+            }
+        };
+        let outcome = open.step(attempts).await?;
         open.finish(0);
         Ok(outcome)
     }
 
-    fn begin_write(&self, verb: &str) -> Result<()> {
+    /// Whether the isolation level holds a write to the versions that the transaction has read.
+    fn repeats_reads(&self) -> bool {
+        let settings = self.shared.settings.lock();
+        matches!(settings.value("transaction_isolation"), "repeatable read" | "serializable")
+    }
+
+    fn begin_write(&mut self, verb: &str) -> Result<()> {
         if self.shared.settings.lock().is_on("transaction_read_only") {
             return Err(self.refuse_write(verb));
         }
         self.shared.settings.lock().fix_modes();
+        // What a stale listing leaves out of a query would be left out of a table for good.
+        self.afresh = Some(Afresh { since: Instant::now(), keeps_settled: self.repeats_reads() });
         Ok(())
     }
 
@@ -77,12 +125,11 @@ impl Session {
                 draft.truncate().await?;
                 self.stage(&destination, Staged::Table(draft));
             }
-            Action::Alter(alterations) => match self.draft(name).await? {
+            Action::Alter(alterations) => match self.draft(name, Sight::Latest).await? {
                 Some((destination, mut draft)) => {
                     let before = draft.clone();
                     for alteration in alterations {
                         draft.alter(alteration)?;
-                        self.warn_of_alteration(alteration)?;
                     }
                     draft.check_changed_folders(&before).await?;
                     self.stage(&destination, Staged::Table(draft));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lakegate_catalog::iceberg::write::{Draft, Registrar};
+use lakegate_catalog::iceberg::write::{Draft, Registrar, Turn};
 use lakegate_catalog::iceberg::{IcebergView, base_name};
 use lakegate_catalog::{Table, TableName};
 use lakegate_sql::{Error, Result};
@@ -18,6 +18,8 @@ use crate::session::{Session, Status};
 pub(crate) struct Writes {
     pub(in crate::session) pending: Mutex<Option<Arc<Pending>>>,
     publishing: AtomicBool,
+    /// Whether the statement was to be canceled while it published.
+    interrupted: AtomicBool,
 }
 
 /// The change to one table or schema. No catalog commits several together.
@@ -42,9 +44,15 @@ pub(super) enum Staged {
 }
 
 impl Writes {
-    /// Whether it is too late to cancel the current statement.
-    pub(crate) fn is_publishing(&self) -> bool {
-        self.publishing.load(Ordering::Relaxed)
+    /// Whether it is too late to cancel the current statement. If so, this try is its last.
+    pub(crate) fn outlasts_interrupt(&self) -> bool {
+        let is_publishing = self.publishing.load(Ordering::Relaxed);
+        self.interrupted.store(is_publishing, Ordering::Relaxed);
+        is_publishing
+    }
+
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
     }
 
     /// What the transaction sees under a name, where others see `committed`.
@@ -113,12 +121,19 @@ impl Pending {
 
     /// Runs to its end even if the caller stops waiting, so that no lock is left behind.
     /// Gives the warnings for the client.
-    pub(super) async fn commit(self: Arc<Self>, server: &Arc<Server>) -> Result<Vec<Error>> {
+    async fn commit(
+        self: Arc<Self>,
+        server: &Arc<Server>,
+        turn: Option<Turn>,
+    ) -> Result<Vec<Error>> {
         let server = Arc::clone(server);
         let task = tokio::spawn(async move {
             let mut warnings = Vec::new();
             let outcome = match &self.change {
-                Staged::Table(draft) => draft.commit().await,
+                Staged::Table(draft) => match &turn {
+                    Some(turn) => draft.commit_in(turn).await,
+                    None => Ok(()),
+                },
                 Staged::DropTable(table) => {
                     table.commit(self.registrar.as_ref()).await.map(|given| warnings = given)
                 }
@@ -140,26 +155,39 @@ impl Pending {
 }
 
 impl Session {
-    /// Publishes the writes of a transaction that no `BEGIN` began, as it ends.
-    pub(crate) async fn publish_implicit(&mut self) -> Result<()> {
-        if self.status() == Status::Idle { self.publish().await } else { Ok(()) }
+    /// Publishes the writes of a transaction that no `BEGIN` began, as it ends. Of its last
+    /// command tags, `unsent` can still be changed: gives the new ones, if it had to run again.
+    pub(crate) async fn publish_implicit(&mut self, unsent: usize) -> Result<Vec<String>> {
+        if self.status() != Status::Idle || self.pending().is_none() {
+            return Ok(Vec::new());
+        }
+        // Boxed, since every statement's future would otherwise have room for a commit.
+        Box::pin(self.publish(unsent)).await
     }
 
     /// `COMMIT`. One that fails ends the transaction all the same.
     pub(in crate::session) async fn commit(&mut self, chain: bool) -> Result<&'static str> {
         let holds = self.status() == Status::InBlock || (self.status() == Status::Idle && !chain);
-        if holds && let Err(error) = self.publish().await {
+        if holds && let Err(error) = Box::pin(self.publish(0)).await {
             return self.end(false, false).and(Err(error));
         }
         self.end(true, chain)
     }
 
-    async fn publish(&mut self) -> Result<()> {
+    /// One try at a commit, which leaves the table's `turn` to the caller.
+    pub(super) async fn commit_pending(
+        &self,
+        pending: Arc<Pending>,
+        turn: &mut Option<Turn>,
+    ) -> Result<()> {
+        *turn = match (&pending.change, turn.take()) {
+            (Staged::Table(draft), held) if draft.has_changes() => Some(draft.turn(held).await),
+            _ => None,
+        };
         let writes = &self.shared.writes;
-        let Some(pending) = writes.pending.lock().take() else { return Ok(()) };
+        writes.interrupted.store(false, Ordering::Relaxed);
         writes.publishing.store(true, Ordering::Relaxed);
-        // Boxed, since every statement's future would otherwise have room for a commit.
-        let outcome = Box::pin(pending.commit(&self.shared.server)).await;
+        let outcome = pending.commit(&self.shared.server, turn.clone()).await;
         writes.publishing.store(false, Ordering::Relaxed);
         outcome?.into_iter().for_each(|warning| self.warn(warning));
         Ok(())

@@ -36,14 +36,26 @@ impl Session {
         change: &Arc<Change>,
         values: Vec<Typed>,
     ) -> Result<String> {
-        let (destination, mut draft) = self.existing_draft(&write.target).await?;
+        let (destination, mut draft) = match change.is_blind() {
+            true => self.blind_draft(&write.target).await?,
+            false => self.existing_draft(&write.target).await?,
+        };
         let (effect, ids) = (change.effect(), Arc::<RowIds>::default());
-        let table =
-            self.target(&destination, &draft, (effect != Effect::Insert).then_some(&ids)).await?;
+        let command = match effect {
+            Effect::Delete => "delete",
+            Effect::Update => "update",
+            // An `INSERT` that reads its own table does what `MERGE` does.
+            Effect::Merge | Effect::Insert => "merge",
+        };
+        draft.watch_scans(Some(command));
+        self.stage(&destination, Staged::Table(draft.clone()));
+        let rows = (effect != Effect::Insert).then_some((&ids, effect));
+        let table = self.target(&destination, &draft, rows).await?;
         let bound = self.bind_change(change, Some(table), values).await?;
         let Written { files, deleted, rows } = self.run_change(bound, effect, &draft).await?;
-        draft.delete(&write.verb.to_lowercase(), &ids, deleted.into_files()).await?;
+        draft.delete(command, &ids, deleted.into_files()).await?;
         draft.append(files);
+        draft.watch_scans(None);
         self.stage(&destination, Staged::Table(draft));
         let oid = if effect == Effect::Insert { " 0" } else { "" };
         Ok(format!("{}{oid} {rows}", write.verb))
@@ -66,7 +78,7 @@ impl Session {
         let table = match name {
             Some(name) => {
                 let (destination, draft) =
-                    self.look_up(&name).await?.ok_or_else(|| missing_table(&name))?;
+                    self.look_up(&name, false).await?.ok_or_else(|| missing_table(&name))?;
                 Some(self.target(&destination, &draft, None).await?)
             }
             None => None,
@@ -90,15 +102,15 @@ impl Session {
         &mut self,
         destination: &Destination,
         draft: &Draft,
-        ids: Option<&Arc<RowIds>>,
+        ids: Option<(&Arc<RowIds>, Effect)>,
     ) -> Result<Relation> {
         let (scope, catalog, name) = (self.scope()?, &destination.catalog, draft.name());
         let (columns, rows) = match ids {
             Some(_) if !scope.catalog_named(catalog)?.may_name(name) => {
                 return Err(Guarded::denial(name));
             }
-            Some(ids) => {
-                let table = draft.table_with_ids(ids).await?;
+            Some((ids, effect)) => {
+                let table = draft.table_with_ids(ids, effect).await?;
                 let (columns, label) = (Arc::clone(table.columns()), format!("{catalog}.{name}"));
                 (columns, scope.server().engine.scan(label, table, scope.lookup.clone()))
             }

@@ -19,6 +19,15 @@ pub(super) struct Destination {
     pub(super) registrar: Arc<dyn Registrar>,
 }
 
+/// Which version of its table a statement is to change, under READ COMMITTED.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sight {
+    /// The one with all that was committed before it began.
+    Latest,
+    /// Any, since it only adds rows of its own. So the transaction keeps the one that it has read.
+    Blind,
+}
+
 impl Destination {
     pub(super) fn pending(&self, change: Staged) -> Arc<Pending> {
         Arc::new(Pending {
@@ -115,14 +124,16 @@ impl Session {
         denial.filter(|_| !has_looked).map_or(Ok((destination, None)), Err)
     }
 
-    /// The transaction's draft of a table, or a new one.
+    /// The transaction's draft of a table, or a new one. If `is_pinned`, that is of the version
+    /// which the transaction has read.
     pub(super) async fn look_up(
         &mut self,
         name: &[String],
+        is_pinned: bool,
     ) -> Result<Option<(Destination, Draft)>> {
         let scope = self.scope()?;
         let open = |to: Destination, name: TableName| {
-            let read = scope.pins().revision(&to.catalog, &name);
+            let read = scope.pins().revision(&to.catalog, &name).filter(|_| is_pinned);
             async move { Draft::open(to.registrar, &name, read).await }
         };
         Ok(match self.find(name, open).await? {
@@ -133,17 +144,41 @@ impl Session {
     }
 
     /// The same, which the transaction's reads see from now on.
-    pub(super) async fn draft(&mut self, name: &[String]) -> Result<Option<(Destination, Draft)>> {
-        let Some((destination, mut draft)) = self.look_up(name).await? else { return Ok(None) };
-        if self.shared.settings.lock().value("transaction_isolation") == "serializable" {
-            draft.require_serializable();
+    pub(super) async fn draft(
+        &mut self,
+        name: &[String],
+        sight: Sight,
+    ) -> Result<Option<(Destination, Draft)>> {
+        let (is_first, repeats_reads) = (self.pending().is_none(), self.repeats_reads());
+        let is_conflict = |error: &Error| error.state == SqlState::SerializationFailure;
+        let found = match self.look_up(name, repeats_reads || sight == Sight::Blind).await {
+            Err(error) if is_conflict(&error) && !repeats_reads => self.look_up(name, false).await,
+            found => found,
+        };
+        let Some((destination, mut draft)) = found? else { return Ok(None) };
+        if !is_first && !repeats_reads && sight == Sight::Latest {
+            match draft.catch_up().await {
+                // The commit meets the same conflict, and then runs all statements again.
+                Err(error) if is_conflict(&error) && self.transaction().journal.may_replay() => {}
+                outcome => outcome?,
+            }
+        }
+        if is_first && self.shared.settings.lock().value("transaction_isolation") == "serializable"
+        {
+            let read = self.transaction().pins.revision(&destination.catalog, draft.name());
+            draft.require_serializable(read.is_some());
         }
         self.stage(&destination, Staged::Table(draft.clone()));
         Ok(Some((destination, draft)))
     }
 
     pub(super) async fn existing_draft(&mut self, name: &[String]) -> Result<(Destination, Draft)> {
-        self.draft(name).await?.ok_or_else(|| missing_table(name))
+        self.draft(name, Sight::Latest).await?.ok_or_else(|| missing_table(name))
+    }
+
+    /// The same for a statement that reads nothing.
+    pub(super) async fn blind_draft(&mut self, name: &[String]) -> Result<(Destination, Draft)> {
+        self.draft(name, Sight::Blind).await?.ok_or_else(|| missing_table(name))
     }
 
     pub(super) fn pending(&self) -> Option<Arc<Pending>> {

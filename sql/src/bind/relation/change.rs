@@ -13,7 +13,7 @@ use crate::syntax::ast::{self, JoinKind};
 use crate::syntax::write::{
     Assignment, Change, ChangeKind, MergeAction, MergeCase, MergeClause, Named,
 };
-use crate::types::{Column, Type};
+use crate::types::{Column, NO_TYPMOD, Type};
 use crate::values::{self, Coercion};
 use crate::{Error, Relation, Result, Typed};
 
@@ -60,7 +60,7 @@ impl Binder<'_> {
 
     fn fill(&mut self, query: &ast::Query) -> Result<Output> {
         let mut rows = self.query(query)?.sorted();
-        // A column has fixed digits. Those of `extract`, or of a sum of mixed scales, need not be given.
+        // A column keeps the scale of `extract`, or the widest of a sum of mixed scales.
         let is_free = |field: &Field| *field.value.ty.innermost() == Type::NUMERIC;
         let mut stored = rows.fields.clone();
         if stored.iter().any(is_free) {
@@ -71,7 +71,8 @@ impl Binder<'_> {
         for (Field { name, value, .. }, stored) in rows.fields.iter_mut().zip(stored) {
             let ty = stored.value.ty.with_declared_digits(stored.value.typmod);
             if ty != value.ty {
-                *value = self.assign(value.clone(), &Column::new(name.clone(), ty))?;
+                let fixed = self.assign(value.clone(), &Column::new(name.clone(), ty))?;
+                *value = Typed { typmod: stored.value.typmod, ..fixed };
             }
         }
         Ok(rows)
@@ -228,7 +229,10 @@ impl Binder<'_> {
     fn assign(&mut self, value: Typed, column: &Column) -> Result<Typed> {
         let (from, Column { name, ty, typmod, .. }) = (&value.ty, column);
         let is_untyped = *from == Type::Unknown;
-        if from == ty || (is_untyped && value.as_constant().is_some_and(|it| it.is_null())) {
+        let is_unlimited = *typmod == NO_TYPMOD || matches!(ty.innermost(), Type::Numeric(_));
+        if (from == ty && is_unlimited)
+            || (is_untyped && value.as_constant().is_some_and(|it| it.is_null()))
+        {
             return self.convert(value, ty);
         }
         if matches!(ty, Type::Nested(_)) {
@@ -249,7 +253,7 @@ impl Binder<'_> {
             return Err(error.with_hint("You will need to rewrite or cast the expression."));
         }
         let value = self.coerce(value, ty)?;
-        let value = fold(values::cast(value, ty, *typmod, self.context)?);
+        let value = fold(values::assign(value, column, self.context)?);
         self.convert(value, ty)
     }
 
