@@ -58,7 +58,7 @@ def start_gateway(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable
 
 @pytest.fixture(scope="session")
 def lab() -> Iterator[Lab]:
-    """S3, the REST catalog and the metastore, seeded with zoo, tpch_sf0_01 and partitions_2000."""
+    """S3, the REST catalogs and the metastore, seeded with zoo, tpch_sf0_01 and partitions_2000."""
     with running() as started:
         yield started
 

@@ -12,7 +12,7 @@ from typing import Any
 from harness import CONFORMANCE
 
 SCRIPT = str(CONFORMANCE / "lab" / "lab")
-SERVICES = ("s3", "rest", "hms")
+SERVICES = ("s3", "rest", "java", "hms")
 SEEDS = (["zoo"], ["tpch", "--scale", "0.01"], ["partitions"])
 
 
@@ -34,6 +34,7 @@ class Lab:
     def __init__(self) -> None:
         self.s3_endpoint = os.environ["LAB_S3_ENDPOINT"]
         self.rest_uri = os.environ["LAB_REST_URI"]
+        self.java_uri = os.environ["LAB_JAVA_URI"]
         self.hms_uri = os.environ["LAB_HMS_URI"]
 
     def config(self, s3_endpoint: str | None = None, *, hive_timeout: str = "60s") -> str:
@@ -67,6 +68,7 @@ def running() -> Iterator[Lab]:
         if subprocess.run([SCRIPT, "status", service], capture_output=True).returncode != 0
     ]
     try:
+        subprocess.run([SCRIPT, "up", *SERVICES], check=True)
         for seed in SEEDS:
             subprocess.run([SCRIPT, "seed", *seed], check=True)
         yield Lab()

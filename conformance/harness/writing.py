@@ -19,10 +19,11 @@ from pyiceberg.table import Table
 import clients
 from harness.gateway import Gateway
 from harness.http_server import LoopbackServer, QuietHandler
+from harness.java import JavaTable
 from harness.lab import Lab
 from harness.process import wait_for
 
-CATALOGS = ("lake", "iceberg_rest", "hive")
+CATALOGS = ("lake", "iceberg_rest", "java_rest", "hive")
 EMBEDDED = '[catalogs.lake]\ntype = "embedded"\n'
 
 
@@ -34,7 +35,9 @@ def duckdb() -> Any:
 
 
 def configuration(lab: Lab) -> str:
-    return f'{lab.config()}\n{EMBEDDED}\n[catalogs.all]\ntype = "union"\nof = ["lake"]\n'
+    """Each of `CATALOGS`, and the union `all`."""
+    java = f'[catalogs.java_rest]\ntype = "iceberg-rest"\nuri = "{lab.java_uri}"\n'
+    return f'{lab.config()}\n{java}\n{EMBEDDED}\n[catalogs.all]\ntype = "union"\nof = ["lake"]\n'
 
 
 def bag(rows: Iterable[Iterable[Any]]) -> Counter[str]:
@@ -108,9 +111,17 @@ class Schema:
         query = f"SELECT * FROM {table} WHERE {condition}"
         assert bag(self.rows(query)) == bag(self.oracle.execute(query)), query
 
+    def java_agrees(self, table: str, *conditions: str) -> None:
+        """Lakegate and Java read PostgreSQL's rows: under each condition, or else all."""
+        java = self.java(table)
+        for condition in conditions or ["true"]:
+            self.agree(table, condition)
+            expected = bag(self.oracle.execute(f"SELECT * FROM {table} WHERE {condition}"))
+            assert bag(java.rows(condition)) == expected, f"Java: {condition}"
+
     def others_agree(self, table: str, condition: str = "true") -> None:
-        """Lakegate, PyIceberg and DuckDB all read PostgreSQL's rows."""
-        self.agree(table, condition)
+        """Lakegate, Java, PyIceberg and DuckDB all read PostgreSQL's rows."""
+        self.java_agrees(table, condition)
         expected = bag(self.oracle.execute(f"SELECT * FROM {table} WHERE {condition}"))
         loaded = self.pyiceberg(table)
         scanned = loaded.scan(row_filter=condition).to_arrow().to_pylist()
@@ -132,6 +143,9 @@ class Schema:
 
     def pyiceberg(self, table: str) -> Table:
         return self.pyiceberg_catalog().load_table((self.name, table))
+
+    def java(self, table: str) -> JavaTable:
+        return JavaTable(self.pyiceberg(table))
 
     def local_files(self) -> set[Path]:
         folder = self.gateway.data_dir / "catalogs/lake/tables" / self.name
