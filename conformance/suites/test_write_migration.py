@@ -43,11 +43,13 @@ def test_a_twin_has_statistics_and_never_deletes_hives_files(anywhere, orc):
         assert sorted(paths) == [(f"s3://lake/{key}",) for key in sorted(files)]
         for condition, count in {"id = 11": 1, "s = 's20'": 1, "day IS NULL": 2}.items():
             assert kept(anywhere.db, f"SELECT * FROM t WHERE {condition}", "files") == count
+            assert len(anywhere.java("t").files(condition)) == count
             (anywhere.agree if orc else anywhere.others_agree)("t", condition)
 
         anywhere.both("DELETE FROM t WHERE id IN (0, 1, 10)")
         anywhere.both("ALTER TABLE t RENAME id TO key")
-        anywhere.agree("t")
+        (anywhere.agree if orc else anywhere.java_agrees)("t")
+        assert len(anywhere.java("t").files("key = 21")) == 1
         assert anywhere.execute("optimize")["rewritten_data_files"] == "3"
         assert anywhere.execute("expire_snapshots('0s')")["expired_snapshots"] == "2"
         anywhere.others_agree("t")

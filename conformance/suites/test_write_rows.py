@@ -56,7 +56,7 @@ def test_statements_have_postgresqls_effect(embedded):
         "MERGE INTO t USING (SELECT 500 id) x ON false WHEN NOT MATCHED THEN INSERT VALUES (id)",
     ):
         embedded.both(statement)
-        embedded.agree("t")
+        embedded.java_agrees("t")
     embedded.both("UPDATE t SET s = %s WHERE id > %s", ["given", 20])
     embedded.others_agree("t")
     embedded.both("TRUNCATE t")
@@ -102,7 +102,7 @@ def test_only_changes_to_the_same_files_conflict(anywhere):
         other.execute(theirs)
         assert outcome(db, "COMMIT") == expected, ours
         anywhere.oracle.execute(f"{ours}; {theirs}" if expected == "COMMIT" else theirs)
-        anywhere.agree("t")
+        anywhere.java_agrees("t")
     db.execute("BEGIN; TABLE t")
     other.execute("UPDATE t SET v = v + 1 WHERE id = 8")
     assert outcome(db, "UPDATE t SET v = 5 WHERE id = 8; COMMIT") == "40001"
@@ -134,7 +134,7 @@ def test_a_random_history_agrees(embedded, seed):
             embedded.both(chance.choice([statement()] * 6 + ["SAVEPOINT s", "ROLLBACK TO s"]))
             embedded.agree("t")
         embedded.both(chance.choice(["COMMIT"] * 4 + ["ROLLBACK"]))
-        embedded.agree("t")
+        embedded.java_agrees("t")
         embedded.db.execute(f"ALTER TABLE t {upkeep}")
         embedded.others_agree("t", f"id > {chance.randrange(20)}")
     embedded.others_agree("t")
@@ -175,7 +175,7 @@ def test_copy_reads_what_postgresql_reads(embedded):
             statement = f"COPY t FROM STDIN {options}"
             expected = copy(embedded.oracle, statement, data, step)
             assert copy(embedded.db, statement, data, step) == expected, data
-        embedded.agree("t")
+        embedded.java_agrees("t")
 
 
 def test_copy_is_binary_long_partial_or_abandoned(embedded):
@@ -193,4 +193,4 @@ def test_copy_is_binary_long_partial_or_abandoned(embedded):
     ):
         stream.write("1\n" * 20000)
         raise KeyError
-    embedded.agree("t")
+    embedded.java_agrees("t")

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.conversions import from_bytes
 
-from harness.writing import outcome
+from harness.writing import bag, outcome
 
 COLUMNS = """
     id int NOT NULL, b boolean, l bigint, r real, f float8, n numeric(9,2), w numeric(38,10),
@@ -145,6 +145,7 @@ def test_nested_columns_are_copied(embedded):
     embedded.db.execute("INSERT INTO u SELECT * FROM t")
     copied = embedded.pyiceberg("u").scan().to_arrow().to_pylist()
     assert sorted(map(repr, copied)) == sorted(map(repr, data.to_pylist() * 2))
+    assert bag(embedded.java("u").rows()) == bag(row.values() for row in copied)
     assert outcome(embedded.db, "INSERT INTO u (s) VALUES ('{}')") == "0A000"
 
 
@@ -182,9 +183,9 @@ def test_statements_fail_and_convert_as_in_postgresql(embedded):
         "DROP SCHEMA nope",
     ):
         embedded.both(statement)
-        embedded.agree("t")
+        embedded.java_agrees("t")
     embedded.both("INSERT INTO t VALUES (%s, %s, %s, %s)", [90, 1.25, "it's", "2020-02-02"])
-    embedded.agree("t")
+    embedded.java_agrees("t")
 
 
 def test_a_cast_gives_a_new_column_its_digits(embedded):

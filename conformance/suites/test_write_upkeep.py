@@ -25,7 +25,7 @@ def test_columns_change_as_in_postgresql(anywhere):
         "COMMENT ON COLUMN t.nope IS NULL",
     ):
         anywhere.both(statement)
-        anywhere.agree("t")
+        anywhere.java_agrees("t")
     anywhere.others_agree("t", "id < 3000000000")
     comments = "SELECT obj_description('t'::regclass), col_description('t'::regclass, 2)"
     assert anywhere.rows(comments) == [("it's a table", "a column")]
@@ -109,6 +109,7 @@ def test_expiry_keeps_tags_and_rollback_restores(embedded):
     embedded.execute(f"rollback_to_snapshot({first})")
     embedded.db.execute("INSERT INTO t VALUES (4)")
     assert sorted(embedded.pyiceberg("t").scan().to_arrow()["a"].to_pylist()) == [1, 4]
+    assert sorted(embedded.java("t").rows()) == [(1,), (4,)]
     assert outcome(embedded.db, "ALTER TABLE t EXECUTE rollback_to_snapshot(1)") == "42704"
 
 

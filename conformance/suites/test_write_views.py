@@ -135,7 +135,7 @@ def test_a_view_is_read_while_it_is_replaced(embedded):
     assert seen == sorted(seen) and embedded.value("TABLE v") == 29
 
 
-@pytest.mark.parametrize("catalog", ["iceberg_rest", "hive"])
+@pytest.mark.parametrize("catalog", ["iceberg_rest", "java_rest", "hive"])
 def test_a_catalog_without_views_refuses_them(writing_gateway, oracle, catalog):
     with Schema(writing_gateway, catalog, oracle) as schema:
         assert outcome(schema.db, "CREATE VIEW v AS SELECT 1 AS a") == "0A000"

@@ -36,8 +36,8 @@ final class Values {
             case FLOAT -> Float.valueOf(text);
             case DOUBLE -> Double.valueOf(text);
             case DECIMAL -> new BigDecimal(text).setScale(((Types.DecimalType) type).scale());
-            case BINARY, FIXED -> ByteBuffer.wrap(HexFormat.of().parseHex(text.substring("\\x".length())));
-            case TIMESTAMP -> Literal.of(text.replace(' ', 'T')).to(type).value();
+            case BINARY, FIXED -> ByteBuffer.wrap(HexFormat.of().parseHex(text.replace("\\x", "")));
+            case TIMESTAMP -> Literal.of(text.replace(' ', 'T').replaceFirst("[+-]\\d\\d$", "$0:00")).to(type).value();
             default -> Literal.of(text).to(type).value();
         };
     }
