@@ -145,7 +145,9 @@ def test_nested_columns_are_copied(embedded):
     embedded.db.execute("INSERT INTO u SELECT * FROM t")
     copied = embedded.pyiceberg("u").scan().to_arrow().to_pylist()
     assert sorted(map(repr, copied)) == sorted(map(repr, data.to_pylist() * 2))
-    assert bag(embedded.java("u").rows()) == bag(row.values() for row in copied)
+    # Java takes `s.a` of `u` from the partition, and then cannot tell that `s` is NULL.
+    embedded.db.execute("CREATE TABLE v AS TABLE u")
+    assert bag(embedded.java("v").rows()) == bag(row.values() for row in copied)
     assert outcome(embedded.db, "INSERT INTO u (s) VALUES ('{}')") == "0A000"
 
 
