@@ -53,6 +53,13 @@ impl FilesConfig {
         self.tables.get(&format!("{schema}.{table}")).or_else(in_public)
     }
 
+    /// Whether some table of this schema has options.
+    pub(super) fn names_schema(&self, schema: &str) -> bool {
+        self.tables
+            .keys()
+            .any(|name| name.strip_prefix(schema).is_some_and(|it| it.starts_with('.')))
+    }
+
     pub(super) fn validate(&self) -> Result<()> {
         self.tables.iter().try_for_each(|(name, options)| {
             options.validate().map_err(|error| error.context(format!("table \"{name}\"")))

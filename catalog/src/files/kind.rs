@@ -21,6 +21,23 @@ const NOT_DATA: [&str; 20] = [
     "yaml", "yml", "ini", "html", "pdf", "png", "jpg",
 ];
 
+/// How the object ends that EMR and Hadoop's older S3 clients leave beside each folder.
+const FOLDER_MARKER: &str = "_$folder$";
+
+/// The folders in which Delta Lake, Hudi and Iceberg keep a table's metadata.
+pub(super) const METADATA_FOLDERS: [&str; 3] = ["_delta_log", ".hoodie", "metadata"];
+
+/// The table format whose metadata a file is, going by its name and that of a folder above it.
+pub(super) fn table_format(folder: &str, name: &str) -> Option<&'static str> {
+    let is_manifest_list = || name.starts_with("snap-") && name.ends_with(".avro");
+    match folder {
+        "_delta_log" => Some("Delta Lake"),
+        ".hoodie" => Some("Hudi"),
+        "metadata" if name.contains(".metadata.json") || is_manifest_list() => Some("Iceberg"),
+        _ => None,
+    }
+}
+
 /// A name without the extensions of its format and compression, and that format.
 pub(super) fn split(name: &str) -> Option<(&str, Kind)> {
     let (stem, extension) = name.rsplit_once('.')?;
@@ -41,5 +58,8 @@ pub(super) fn split(name: &str) -> Option<(&str, Kind)> {
 pub(super) fn may_be_data(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-    !is_hidden(&name) && !NOT_DATA.contains(&extension) && !matches!(stem, "readme" | "license")
+    !is_hidden(&name)
+        && !name.ends_with(FOLDER_MARKER)
+        && !NOT_DATA.contains(&extension)
+        && !matches!(stem, "readme" | "license")
 }

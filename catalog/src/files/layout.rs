@@ -8,6 +8,7 @@ use itertools::Itertools;
 use lakegate_cache::{Children, Freshness, Object, Stores};
 use lakegate_sql::Result;
 
+use super::source::{Extent, Source, is_numbered, is_plain, is_skipped};
 use super::{FilesConfig, kind};
 use crate::connector::CONCURRENT_REQUESTS;
 use crate::partition::{is_hidden, parse_segment};
@@ -15,34 +16,12 @@ use crate::store_error;
 
 const PUBLIC: &str = "public";
 
-/// Where a table's rows lie.
-pub(super) enum Source {
-    File(Object),
-    Folder(String),
-}
-
-impl Source {
-    pub(super) fn location(&self) -> &str {
-        match self {
-            Self::File(object) => &object.location,
-            Self::Folder(folder) => folder,
-        }
-    }
-
-    fn own_name(&self) -> &str {
-        self.location().rsplit('/').next().unwrap_or_default()
-    }
-
-    /// Spark's output is a folder that is named like a file, so both lose their extension.
-    pub(super) fn table_name(&self) -> &str {
-        kind::split(self.own_name()).map_or(self.own_name(), |(stem, _)| stem)
-    }
-}
-
-/// What a folder directly under the root is. One that holds both files and folders is both.
-struct Role {
-    is_table: bool,
-    is_schema: bool,
+/// What a folder directly under the root is. It is never both a schema and a table.
+#[derive(Clone, Copy)]
+enum Role {
+    Schema,
+    Table(Extent),
+    Neither,
 }
 
 /// The catalog's folders, as one lookup sees them.
@@ -58,36 +37,41 @@ impl Layout<'_> {
     pub(super) async fn schemas(&self) -> Result<Vec<String>> {
         let root = self.children(&self.config.path).await?;
         let roles = self.roles(plain_folders(&root).cloned().collect()).await?;
-        let schemas = roles.into_iter().filter(|(_, role)| role.is_schema).map(|(name, _)| name);
+        let schemas = roles
+            .into_iter()
+            .filter(|(_, role)| matches!(role, Role::Schema))
+            .map(|(name, _)| name);
         Ok(schemas.chain([PUBLIC.to_owned()]).sorted().dedup().collect())
     }
 
     /// The tables of a schema, or only those that answer to `wanted`.
     pub(super) async fn tables(&self, schema: &str, wanted: Option<&str>) -> Result<Vec<Source>> {
-        let is_wanted = |source: &Source| {
-            wanted.is_none_or(|name| name == source.table_name() || name == source.own_name())
-        };
+        let is_wanted = |source: &Source| wanted.is_none_or(|name| source.answers_to(name));
         let root = self.children(&self.config.path).await?;
         let mut sources = Vec::new();
         // A name from a query is only ever compared with listed names, never made into a path.
         if plain_folders(&root).any(|name| name == schema) {
             let folder = self.folder(schema);
             let children = self.children(&folder).await?;
-            if self.role(schema, &children).is_schema {
-                let folders = plain_folders(&children).map(|name| format!("{folder}/{name}"));
-                sources.extend(folders.map(Source::Folder).chain(single_files(&children)));
+            if matches!(self.role(schema, &children).await?, Role::Schema) {
+                let table = |name| Source::Folder(format!("{folder}/{name}"), Extent::Whole);
+                sources.extend(plain_folders(&children).map(table).chain(single_files(&children)));
             }
         }
         if schema == PUBLIC {
             if has_partitions(&root) {
-                sources.push(Source::Folder(self.config.path.trim_end_matches('/').to_owned()));
+                let folder = self.config.path.trim_end_matches('/').to_owned();
+                sources.push(Source::Folder(folder, Extent::Root));
             }
             sources.extend(single_files(&root));
-            let source = |name: &str| Source::Folder(self.folder(name));
-            let names = plain_folders(&root).filter(|name| is_wanted(&source(name)));
+            let source = |name: &str, extent| Source::Folder(self.folder(name), extent);
+            let names = plain_folders(&root).filter(|name| is_wanted(&source(name, Extent::Whole)));
             let names = names.cloned().collect();
-            let roles = self.roles(names).await?;
-            sources.extend(roles.iter().filter(|(_, r)| r.is_table).map(|(name, _)| source(name)));
+            for (name, role) in self.roles(names).await? {
+                if let Role::Table(extent) = role {
+                    sources.push(source(&name, extent));
+                }
+            }
         }
         sources.retain(is_wanted);
         Ok(sources)
@@ -95,7 +79,8 @@ impl Layout<'_> {
 
     async fn roles(&self, names: Vec<String>) -> Result<Vec<(String, Role)>> {
         let with_role = |name: String| async move {
-            let role = self.role(&name, &*self.children(&self.folder(&name)).await?);
+            let children = self.children(&self.folder(&name)).await?;
+            let role = self.role(&name, &children).await?;
             Ok((name, role))
         };
         futures::stream::iter(names)
@@ -105,27 +90,64 @@ impl Layout<'_> {
             .await
     }
 
-    fn role(&self, name: &str, children: &Children) -> Role {
-        if Path::new(&self.folder(name)) == self.data_dir {
-            return Role { is_table: false, is_schema: false };
+    /// Nothing that is put beside the tables of a schema makes a readable table of it.
+    async fn role(&self, name: &str, children: &Children) -> Result<Role> {
+        let folder = self.folder(name);
+        if Path::new(&folder) == self.data_dir {
+            return Ok(Role::Neither);
         }
         if name == PUBLIC {
-            return Role { is_table: false, is_schema: true };
+            return Ok(Role::Schema);
+        }
+        if self.config.options(PUBLIC, name).is_some() || kind::split(name).is_some() {
+            return Ok(Role::Table(Extent::Whole));
+        }
+        // Reading it is refused, and its parts must not pass for tables.
+        if self.has_table_format(&folder, children).await? {
+            return Ok(Role::Table(Extent::Parts));
         }
         let inner = plain_folders(children).collect_vec();
-        let is_numbered = |name: &&String| name.bytes().all(|b| b.is_ascii_digit() || b == b'-');
-        let is_only_a_table = self.config.options(PUBLIC, name).is_some()
-            || kind::split(name).is_some()
-            || has_partitions(children)
-            || (!inner.is_empty() && inner.iter().all(is_numbered))
-            // Iceberg, Delta Lake and Hudi, whose parts must not pass for tables.
-            || inner == ["data", "metadata"]
-            || children.folders.iter().any(|name| name == "_delta_log" || name == ".hoodie");
-        let holds_files = children.objects.iter().any(|file| kind::may_be_data(file.name()));
-        Role {
-            is_table: is_only_a_table || holds_files,
-            is_schema: !is_only_a_table && !inner.is_empty(),
+        let has_parts = has_partitions(children)
+            || children.objects.iter().any(|file| kind::may_be_data(file.name()));
+        let is_schema = if self.config.names_schema(name) {
+            true
+        } else if inner.iter().all(|name| is_numbered(name)) {
+            false
+        } else {
+            let inner = inner.iter().map(|name| format!("{folder}/{name}")).collect_vec();
+            !has_parts || self.has_data(inner).await?
+        };
+        Ok(match is_schema {
+            true => Role::Schema,
+            false if has_parts || !inner.is_empty() => Role::Table(Extent::Parts),
+            false => Role::Neither,
+        })
+    }
+
+    /// Whether a folder is a table of Iceberg, Delta Lake or Hudi.
+    async fn has_table_format(&self, folder: &str, children: &Children) -> Result<bool> {
+        for name in kind::METADATA_FOLDERS {
+            if children.folders.iter().any(|it| it == name) {
+                let files = &self.children(&format!("{folder}/{name}")).await?.objects;
+                if files.iter().any(|file| kind::table_format(name, file.name()).is_some()) {
+                    return Ok(true);
+                }
+            }
         }
+        Ok(false)
+    }
+
+    /// Whether a data file lies anywhere in these folders. It lists no more once it has found one.
+    async fn has_data(&self, mut folders: Vec<String>) -> Result<bool> {
+        while let Some(folder) = folders.pop() {
+            let children = self.children(&folder).await?;
+            if children.objects.iter().any(|file| file.size > 0 && kind::may_be_data(file.name())) {
+                return Ok(true);
+            }
+            let inner = children.folders.iter().filter(|name| !is_skipped(name));
+            folders.extend(inner.map(|name| format!("{folder}/{name}")));
+        }
+        Ok(false)
     }
 
     fn folder(&self, name: &str) -> String {
@@ -138,7 +160,7 @@ impl Layout<'_> {
 }
 
 fn plain_folders(children: &Children) -> impl Iterator<Item = &String> {
-    children.folders.iter().filter(|name| !is_hidden(name) && parse_segment(name).is_none())
+    children.folders.iter().filter(|name| is_plain(name))
 }
 
 fn has_partitions(children: &Children) -> bool {

@@ -6,6 +6,7 @@ mod infer;
 mod kind;
 mod layout;
 mod merge;
+mod source;
 mod table;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -20,7 +21,8 @@ use lakegate_cache::{Cache, Keep, Stores, Weigh};
 use lakegate_sql::{AsOf, Result, error};
 
 use self::describe::{Describer, Description};
-use self::layout::{Layout, Source};
+use self::layout::Layout;
+use self::source::Source;
 use self::table::FilesTable;
 use crate::connector::{DEFAULT_STALENESS, no_time_travel};
 use crate::wording::counted;
@@ -114,17 +116,17 @@ impl Catalog for FilesCatalog {
             }
         };
         no_time_travel(name, as_of)?;
+        let mut version = DefaultHasher::new();
         let objects = match source {
             Source::File(object) if object.size == 0 => {
                 return Err(error!(DataCorrupted, "\"{}\" is empty", object.location));
             }
             Source::File(object) => Arc::from([object.clone()]),
-            Source::Folder(folder) => {
+            Source::Folder(folder, extent) => {
+                extent.hash(&mut version);
                 layout.stores.list(folder, layout.freshness).await.map_err(store_error)?
             }
         };
-
-        let mut version = DefaultHasher::new();
         objects.hash(&mut version);
         let key = format!("{name} {:x}", version.finish());
         let options = self.config.options(&name.schema, source.table_name());

@@ -12,8 +12,8 @@ use lakegate_sql::{Error, Result, SqlState, error};
 use super::config::TableOptions;
 use super::describe::{Describer, Description};
 use super::kind;
-use super::layout::Source;
 use super::merge::{self, OnConflict};
+use super::source::{Source, is_skipped};
 use crate::connector::CONCURRENT_REQUESTS;
 use crate::format::{Notation, Syntax, TextFormat};
 use crate::partition::{KeyValues, Segment, is_hidden, parse_segment};
@@ -50,7 +50,7 @@ impl FilesTable {
         let has_archived_files = descriptions.iter().any(Result::is_err);
         let descriptions = with_stand_ins(descriptions)?;
         let mut columns = merged_columns(&objects, &descriptions)?;
-        let pairs = objects.iter().map(|file| folders(source, file).filter_map(parse_segment));
+        let pairs = objects.iter().map(|file| source.folders(file).filter_map(parse_segment));
         let pairs: Vec<Vec<_>> = pairs.map(Iterator::collect).collect();
         let names = pairs.iter().flatten().map(|(key, _)| key.as_ref());
         let names: Vec<&str> = names.unique_by(|name: &&str| name.to_ascii_lowercase()).collect();
@@ -99,28 +99,12 @@ fn with_stand_ins(files: Vec<Result<Arc<Description>>>) -> Result<Vec<Arc<Descri
     files.into_iter().map(|file| file.or_else(|error| stand_in.clone().ok_or(error))).collect()
 }
 
-/// The names of the folders between a table's own and a file.
-fn folders<'a>(source: &Source, file: &'a Object) -> impl Iterator<Item = &'a str> + use<'a> {
-    let inner = file.location.get(source.location().len() + 1..).unwrap_or_default();
-    inner.split('/').dropping_back(1)
-}
-
 fn data_files<'a>(
     source: &Source,
     listing: &'a [Object],
     options: &TableOptions,
 ) -> Result<Vec<&'a Object>> {
-    for file in listing {
-        let format = match folders(source, file).next() {
-            Some("_delta_log") => "Delta Lake",
-            Some(".hoodie") => "Hudi",
-            Some("metadata") if file.name().contains(".metadata.json") => "Iceberg",
-            _ => continue,
-        };
-        let feature = format!("reading the {format} table \"{}\" as files", source.location());
-        return Err(Error::unsupported(feature)
-            .with_detail("Its folder may hold rows that were deleted or never committed."));
-    }
+    listing.iter().try_for_each(|file| refuse_table_format(source, file))?;
     let is_data = |file: &&Object| {
         let named = kind::split(file.name()).map(|(_, kind)| kind);
         let is_log = file.name().ends_with(".log")
@@ -128,10 +112,25 @@ fn data_files<'a>(
             && matches!(options.format, Some(kind::Kind::Csv | kind::Kind::Json));
         file.size > 0
             && (kind::may_be_data(file.name()) || is_log || matches!(source, Source::File(_)))
-            && !folders(source, file).any(|name| is_hidden(name) && parse_segment(name).is_none())
+            && source.holds(file)
             && named.zip(options.format).is_none_or(|(named, wanted)| named == wanted)
     };
     Ok(listing.iter().filter(is_data).collect())
+}
+
+/// Refuses a folder that is an Iceberg, Delta Lake or Hudi table, or that holds one.
+fn refuse_table_format(source: &Source, file: &Object) -> Result<()> {
+    let folders = source.folders(file).take_while_inclusive(|name| !is_skipped(name));
+    let found = (folders.enumerate())
+        .find_map(|(depth, name)| Some((depth, kind::table_format(name, file.name())?)));
+    let Some((depth, format)) = found else { return Ok(()) };
+    let path = source.folders(file).take(depth).collect_vec();
+    if path.first().is_some_and(|first| !source.holds_folder(first)) {
+        return Ok(());
+    }
+    let folder = std::iter::once(source.location()).chain(path).join("/");
+    Err(Error::unsupported(format!("reading the {format} table \"{folder}\" as files"))
+        .with_detail("Its folder may hold rows that were deleted or never committed."))
 }
 
 fn merged_columns(objects: &[&Object], files: &[Arc<Description>]) -> Result<Vec<Column>> {
