@@ -159,6 +159,12 @@ def test_sigterm_drains_a_worker(cluster):
     assert "running a query again" not in cluster.gateway.log()
 
 
+def test_a_client_cannot_leave_its_groups_memory_for_the_workers(config, cluster, start_gateway):
+    workers = section([worker.port for worker in cluster.workers], min_scan_bytes="1GB")
+    gateway = start_gateway(f'resource_groups.default.query_memory = "64MiB"\n{config}{workers}')
+    assert total(gateway, "SET lakegate.distribute = always")["workers"] == 0
+
+
 def test_a_worker_is_found_by_name_when_it_comes(config, start_gateway):
     port = free_port()
     gateway = start_gateway(config + section([port], host="localhost"))

@@ -180,3 +180,70 @@ def test_a_groups_scan_limit_caps_the_setting(start_gateway, catalog):
                 db.execute("SELECT max(s) FROM t")
     with gateway.connect() as db:
         assert db.execute("SELECT max(s) FROM t").fetchall()
+
+
+def test_an_application_leads_to_no_laxer_group(start_gateway, catalog):
+    gateway = start_gateway(
+        catalog + '[resource_groups]\ndefault.max_scan_bytes = "10kB"\n'
+        'lax = { applications = ["lax"], weight = 9 }\n'
+        'mixed = { applications = ["mixed"], max_scan_bytes = "1GB", run_timeout = "300ms" }\n'
+        'trusted = { users = ["bob"], applications = ["lax"] }'
+    )
+    assert 'lax" takes no query' in gateway.log().replace("\\", "")
+    for name, group in [("lax", "default"), ("mixed", "mixed")]:
+        for options, statements in [
+            ({"application_name": name}, []),
+            ({"options": f"-c application_name={name}", "fallback_application_name": ""}, []),
+            ({}, [f"SET application_name = {name}"]),
+            ({}, ["BEGIN", f"SELECT set_config('application_name', '{name}', true)"]),
+            ({"application_name": name}, ["SET application_name = a", "RESET application_name"]),
+            ({"application_name": name}, ["SET application_name = a", "DISCARD ALL"]),
+        ]:
+            with gateway.connect(**options) as db:
+                for statement in [*statements, SCAN]:
+                    db.execute(statement)
+                record = last_query(db)
+                assert (record["application_name"], record["resource_group"]) == (name, group)
+                with pytest.raises(psycopg.errors.ProgramLimitExceeded):
+                    db.execute("SELECT max(s) FROM t")
+    with gateway.connect(application_name="mixed") as db:
+        assert_times_out(db, SLEEPER, "run")
+    with gateway.connect(user="bob", application_name="lax") as db:
+        assert db.execute("SELECT max(s) FROM t").fetchall()
+
+
+def test_an_application_gives_no_further_place(start_gateway):
+    gateway = start_gateway(
+        ONE_AT_A_TIME + "max_queued = 1\n"
+        '[resource_groups.bi]\napplications = ["bi"]\nrun_timeout = "1h"'
+    )
+    with (
+        Background(gateway, SLEEPER).reaches("running") as first,
+        Background(gateway, SCAN, application_name="bi").reaches("queued") as second,
+    ):
+        for name in ("bi", "psql"):
+            with (
+                gateway.connect(application_name=name) as db,
+                pytest.raises(psycopg.errors.InsufficientResources),
+            ):
+                db.execute(SCAN)
+        first.stop()
+        assert second.outcome() == [(10,)]
+
+
+def test_an_application_gives_no_further_memory(start_gateway):
+    gateway = start_gateway(
+        '[resource_groups]\ndefault.memory = "16MiB"\n'
+        'bi = { applications = ["bi"], memory = "1GiB", run_timeout = "1h" }'
+    )
+    large = "SELECT length(string_agg(repeat('x', 100) || n, '')) FROM generate_series(1, 400000) n"
+    with gateway.connect(application_name="bi") as db:
+        with pytest.raises(psycopg.errors.OutOfMemory) as failure:
+            db.execute(large)
+        assert "resource_groups.default.memory" in failure.value.diag.message_detail
+
+
+def test_the_arguments_of_execute_have_a_time_limit(start_gateway):
+    with start_gateway('resource_groups.default.planning_timeout = "500ms"').connect() as db:
+        db.execute("PREPARE p(text) AS SELECT $1")
+        assert_times_out(db, "EXECUTE p(pg_sleep(30)::text)", "planning")

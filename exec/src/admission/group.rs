@@ -10,7 +10,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 /// The group of the queries that no other claims.
-const DEFAULT: &str = "default";
+pub(super) const DEFAULT: &str = "default";
 
 /// One `[resource_groups.NAME]`. What it leaves out is not limited.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -40,6 +40,9 @@ pub struct GroupConfig {
     pub run_timeout: Option<Duration>,
     /// The most that `lakegate.max_scan_bytes` can allow.
     pub max_scan_bytes: Option<ByteSize>,
+    /// Whether it takes no query, since any client could choose it, and only to loosen its limits.
+    #[serde(skip)]
+    pub(super) is_closed: bool,
 }
 
 /// All groups by name, with the default one, and no two that claim the same queries.
@@ -59,7 +62,43 @@ impl GroupConfig {
         let takes = |names: &[String], name: &str| {
             (names.is_empty() || names.iter().any(|it| it == name)).then_some(!names.is_empty())
         };
-        takes(&self.users, user).zip(takes(&self.applications, application))
+        let fit = takes(&self.users, user).zip(takes(&self.applications, application));
+        fit.filter(|_| !self.is_closed)
+    }
+
+    /// Whether it names no user. Its queries are then those of users in the default group, who
+    /// may give any `application_name`, so they all share that group's limits.
+    pub(super) fn shares_default(&self) -> bool {
+        self.users.is_empty()
+    }
+
+    /// Makes each limit at least as strict as the default group's.
+    fn confine(&mut self, default: &Self) {
+        let confined = self.with_stricter_limits(default);
+        let adds_nothing =
+            default.with_stricter_limits(self) == default.with_stricter_limits(default);
+        let is_laxer = confined != self.with_stricter_limits(self);
+        *self = Self { is_closed: is_laxer && adds_nothing, ..confined };
+    }
+
+    fn with_stricter_limits(&self, other: &Self) -> Self {
+        fn least<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+            a.into_iter().chain(b).min()
+        }
+        Self {
+            users: self.users.clone(),
+            applications: self.applications.clone(),
+            max_running: least(self.max_running, other.max_running),
+            max_queued: least(self.max_queued, other.max_queued),
+            memory: least(self.memory, other.memory),
+            query_memory: least(self.query_memory, other.query_memory),
+            weight: NonZeroU32::new(self.weight().min(other.weight())),
+            queue_timeout: least(self.queue_timeout, other.queue_timeout),
+            planning_timeout: least(self.planning_timeout, other.planning_timeout),
+            run_timeout: least(self.run_timeout, other.run_timeout),
+            max_scan_bytes: least(self.max_scan_bytes, other.max_scan_bytes),
+            is_closed: self.is_closed,
+        }
     }
 }
 
@@ -73,7 +112,7 @@ impl TryFrom<BTreeMap<String, GroupConfig>> for GroupConfigs {
     type Error = String;
 
     fn try_from(mut groups: BTreeMap<String, GroupConfig>) -> Result<Self, String> {
-        groups.entry(DEFAULT.to_owned()).or_default();
+        let default = groups.entry(DEFAULT.to_owned()).or_default().clone();
         let mut claims = HashMap::new();
         for (name, group) in &groups {
             match (name == DEFAULT, group.users.is_empty() && group.applications.is_empty()) {
@@ -93,6 +132,8 @@ impl TryFrom<BTreeMap<String, GroupConfig>> for GroupConfigs {
                 }
             }
         }
+        let chosen_by_clients = groups.values_mut().filter(|group| group.shares_default());
+        chosen_by_clients.for_each(|group| group.confine(&default));
         Ok(Self(groups))
     }
 }

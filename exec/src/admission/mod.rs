@@ -1,7 +1,8 @@
 //! Decides when a query may run. It needs a place in its resource group and one in the server.
 //!
 //! The queries of one connection share a place, so an open cursor never holds up the statements
-//! that follow it.
+//! that follow it. Groups that name only applications also draw on the default group's places,
+//! queue and memory, or a client could have more by changing its `application_name`.
 
 mod group;
 mod turn;
@@ -16,6 +17,7 @@ use lakegate_sql::{Error, Result};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use self::group::DEFAULT;
 pub use self::group::{GroupConfig, GroupConfigs};
 pub(crate) use self::turn::Turn;
 pub(crate) use self::workload::{Workload, reads_nothing};
@@ -49,6 +51,8 @@ pub struct GroupLoad {
 #[derive(Debug)]
 pub(crate) struct Admission {
     groups: Vec<Arc<Group>>,
+    /// The limits of the default group.
+    default: GroupConfig,
     max_running: usize,
     state: Mutex<State>,
 }
@@ -113,14 +117,28 @@ impl Group {
 
 impl Admission {
     pub(crate) fn new(groups: GroupConfigs, max_running: usize) -> Self {
-        let groups = groups.0.into_iter().enumerate().map(|(index, (name, config))| {
+        let budget = |name: &str, config: &GroupConfig| {
             let limit = config.memory.map_or(u64::MAX, |size| size.0);
-            let memory = Arc::new(Budget::new(format!("resource_groups.{name}.memory"), limit));
+            Arc::new(Budget::new(format!("resource_groups.{name}.memory"), limit))
+        };
+        let default = groups.0.get(DEFAULT).cloned().unwrap_or_default();
+        let default_memory = default.memory.map(|_| budget(DEFAULT, &default));
+        let groups = groups.0.into_iter().enumerate().map(|(index, (name, config))| {
+            if config.is_closed {
+                tracing::warn!(
+                    "resource group \"{name}\" takes no query: it is laxer than \"{DEFAULT}\", \
+                     so it must name its users"
+                );
+            }
+            let shares_memory = config.shares_default() && config.memory == default.memory;
+            let shared = default_memory.clone().filter(|_| shares_memory);
+            let memory = shared.unwrap_or_else(|| budget(&name, &config));
             Arc::new(Group { name, config, memory, index })
         });
         let groups: Vec<_> = groups.collect();
         let lines = groups.iter().map(|_| Line::default()).collect();
-        Self { groups, max_running, state: Mutex::new(State { lines, ..State::default() }) }
+        let state = Mutex::new(State { lines, ..State::default() });
+        Self { groups, default, max_running, state }
     }
 
     /// Queues for other groups, unless they are these.
@@ -162,14 +180,22 @@ impl Admission {
             Arrival::Returning => line.waiting.push_front(waiter),
         }
         self.dispatch(&mut state);
+        let (mut name, mut config) = (group.name.as_str(), &group.config);
+        let line = &state.lines[group.index];
+        let (mut running, mut queued) = (line.running.len(), line.waiting.len());
+        let overflows =
+            |config: &GroupConfig, queued| config.max_queued.is_some_and(|most| queued > most);
+        if config.shares_default() && !overflows(config, queued) {
+            (name, config) = (DEFAULT, &self.default);
+            (running, queued) = self.default_load(&state);
+        }
         let line = &mut state.lines[group.index];
         if arrival == Arrival::New
-            && group.config.max_queued.is_some_and(|most| line.waiting.len() > most)
+            && overflows(config, queued)
             && line.waiting.pop_back_if(|last| last.ticket == ticket).is_some()
         {
             line.refused += 1;
-            let (running, queued) = (line.running.len(), line.waiting.len());
-            let name = &group.name;
+            let queued = queued - 1;
             return Err(error!(
                 InsufficientResources,
                 "the queue of resource group \"{name}\" is full"
@@ -180,16 +206,34 @@ impl Admission {
         Ok(Place { admission: Arc::clone(self), line: group.index, ticket, connection, granted })
     }
 
+    /// How many run, and how many wait, in all the groups that share the default one's limits.
+    fn default_load(&self, state: &State) -> (usize, usize) {
+        let lines = self.groups.iter().zip(&state.lines);
+        let lines = lines.filter(|(group, _)| group.config.shares_default());
+        lines.fold((0, 0), |(running, queued), (_, line)| {
+            (running + line.running.len(), queued + line.waiting.len())
+        })
+    }
+
     /// Fills free places, each from the group that holds the fewest for its weight.
     fn dispatch(&self, state: &mut State) {
         while state.lines.iter().map(|line| line.running.len()).sum::<usize>() < self.max_running {
+            let (in_default, _) = self.default_load(state);
+            let has_room = |config: &GroupConfig, running| {
+                config.max_running.is_none_or(|most| running < most.get())
+            };
             let ready = self.groups.iter().zip(&mut state.lines).filter(|(group, line)| {
-                let has_room = |most| line.running.len() < usize::from(most);
-                !line.waiting.is_empty() && group.config.max_running.is_none_or(has_room)
+                !line.waiting.is_empty()
+                    && has_room(&group.config, line.running.len())
+                    && (!group.config.shares_default() || has_room(&self.default, in_default))
             });
             let ranked = ready.map(|(group, line)| {
                 let weight = f64::from(group.config.weight());
-                (line.running.len() as f64 / weight, weight, line)
+                let mut held = line.running.len() as f64 / weight;
+                if group.config.shares_default() {
+                    held = held.max(in_default as f64 / f64::from(self.default.weight()));
+                }
+                (held, weight, line)
             });
             let next =
                 ranked.min_by(|a, b| a.0.total_cmp(&b.0).then(a.2.turn.total_cmp(&b.2.turn)));

@@ -103,7 +103,7 @@ impl Session {
             arguments.iter().map(bind).collect()
         };
         let (context, _alive) = self.statement_context()?;
-        on_planner_thread(context, evaluate).await
+        self.group().plan_in_time(on_planner_thread(context, evaluate)).await
     }
 
     /// Dropping the guard abandons the statement.
@@ -124,10 +124,13 @@ impl Source {
             let bound = bind::bind_query(&query, parameters, &server.registry, context).await?;
             let settings = Scope::of(context)?.settings();
             let mode = settings.value("lakegate.distribute");
+            // Workers know nothing of a group's memory, so its users may not choose them.
+            let limits = &record.group.config;
+            let always = mode == "always" && limits.memory.or(limits.query_memory).is_none();
             let distribution =
                 server.cluster.clone().filter(|_| mode != "never").and_then(|cluster| {
                     let recipe = Recipe::of(&bound, &query, &values, context)?.into();
-                    Some(Distribution { cluster, recipe, always: mode == "always" })
+                    Some(Distribution { cluster, recipe, always })
                 });
             Ok((bound, QueryOptions { distribution, ..query_options(context, record)? }))
         };
