@@ -19,4 +19,5 @@ USER 10001
 WORKDIR /var/lib/lakegate
 EXPOSE 5433 7001 9433
 ENTRYPOINT ["lakegate"]
+# This is a network address, so the file needs [users] and [tls].
 CMD ["serve", "--config", "/etc/lakegate/lakegate.toml", "--listen", "0.0.0.0:5433", "--http-listen", "0.0.0.0:9433"]

@@ -142,6 +142,7 @@ def test_catalogs_groups_and_roots_are_replaced(gateway, tmp_path):
         ('table_roots = ["relative"]\n' + ROOT, "absolute path"),
         ('catalogs.u = { type = "union", of = ["gone"] }\n' + ROOT, 'no catalog "gone"'),
         ('tls = { certificate = "/missing", key = "/missing" }\n' + ROOT, "for TLS"),
+        ('cluster = { secret = "s", workers = ["0.0.0.0:1"] }\n' + ROOT, "without TLS"),
     ],
     # A verifier differs each time, and parallel workers must agree on the names of tests.
     ids=lambda value: "" if "SCRAM" in value or "\n" in value else value,

@@ -143,3 +143,18 @@ def test_tls_is_turned_on_renewed_and_required_without_a_restart(
             with pytest.raises(OperationalError, match=r"verify failed|requires TLS"):
                 is_encrypted(**options)
         assert answer(earlier, WHO) == [("ann", True)]
+
+
+@pytest.mark.parametrize("top", ["", "allow_plaintext = true"])
+def test_tls_is_required_by_default_and_ends_clear_connections(start_gateway, root, top):
+    certificate, key = root.issue("default")
+    config = f'{top}\n[tls]\ncertificate = "{certificate}"\nkey = "{key}"\n{user("ann")}'
+    gateway = start_gateway(user("ann"))
+    with log_in(gateway, "ann", sslmode="disable") as clear:
+        assert reload(gateway, config) == RELOADED
+        with pytest.raises(OperationalError):
+            clear.execute("SELECT 1")
+    with pytest.raises(OperationalError, match="the server requires TLS"):
+        log_in(gateway, "ann", sslmode="disable")
+    with log_in(gateway, "ann", **verifying(root)) as db:
+        assert answer(db, WHO) == [("ann", True)]

@@ -50,6 +50,11 @@ def test_files_exist_and_ports_stay_on_this_machine():
         assert all(port["host_ip"] == LOOPBACK for port in service.get("ports", ()))
 
 
+def test_the_sample_may_use_its_own_network_in_the_clear():
+    assert tomllib.loads((ROOT / "deploy/lakegate.toml").read_text())["allow_plaintext"]
+    assert not any("network_mode" in service for service in services().values())
+
+
 def test_the_image_is_built_from_the_whole_workspace_and_runs_as_the_gateway_does():
     workspace = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]
     dockerfile = ROOT / "Dockerfile"

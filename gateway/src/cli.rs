@@ -7,6 +7,7 @@ use lakegate_sql::{Error, Result, bail, error};
 
 use crate::access::scram::Verifier;
 use crate::config::{Config, Sources};
+use crate::listen::Exposure;
 use crate::{check, demo, observe, serve, worker};
 
 const EXAMPLES: &str = "\
@@ -56,15 +57,19 @@ pub(crate) struct Lake {
 impl Command {
     pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::Demo { scale, sources } => demo::run(configure(sources, None)?, scale).await,
+            Self::Demo { scale, sources } => {
+                demo::run(configure_gateway(sources, None).await?, scale).await
+            }
             Self::Serve(Lake { path, sources }) => {
                 let database = path.as_ref().map(|_| Config::FILES);
-                let config = configure(sources, path)?;
+                let config = configure_gateway(sources, path).await?;
                 let environment = config.environment().await?;
                 serve::run(config, environment, database, "").await
             }
-            Self::Worker(sources) => worker::run(configure(sources, None)?).await,
-            Self::Check(Lake { path, sources }) => check::run(&configure(sources, path)?).await,
+            Self::Worker(sources) => worker::run(configure_worker(sources).await?).await,
+            Self::Check(Lake { path, sources }) => {
+                check::run(&configure_gateway(sources, path).await?).await
+            }
             Self::HashPassword => {
                 println!("{}", Verifier::of_password(&read_password()?).to_text());
                 Ok(())
@@ -80,6 +85,19 @@ impl Command {
             }
         }
     }
+}
+
+async fn configure_gateway(sources: Sources, files: Option<String>) -> Result<Config> {
+    let config = configure(sources, files)?;
+    let addresses = Exposure::of_gateway(&config).resolve(&config.listen).await?;
+    config.check_gateway_encryption(&addresses)?;
+    Ok(config)
+}
+
+async fn configure_worker(sources: Sources) -> Result<Config> {
+    let config = configure(sources, None)?;
+    config.check_worker_encryption(&Exposure::Network.resolve(&config.listen).await?)?;
+    Ok(config)
 }
 
 /// Reads the configuration, and starts the log that it asks for.

@@ -42,7 +42,13 @@ pub(crate) async fn run(
     let process = Process::Gateway(Arc::clone(&server));
     banner += &observe::serve(&config, exposure, process, &environment).await?;
     tokio::spawn(Arc::clone(&server.observer).follow());
-    tokio::spawn(reload::at(hangups, Arc::clone(&server), config.sources, environment.clone()));
+    tokio::spawn(reload::at(
+        hangups,
+        Arc::clone(&server),
+        address,
+        config.sources,
+        environment.clone(),
+    ));
 
     let realm = server.realm();
     let database = realm.database(database.unwrap_or("postgres"), &Arc::default())?;

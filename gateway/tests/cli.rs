@@ -120,6 +120,49 @@ fn wrong_arguments_are_refused_by_name() {
     }
 }
 
+/// A process that passes the check stops at a wrong folder, before it listens or connects.
+#[track_caller]
+fn assert_needs_tls(arguments: &str, config: &str, remedy: &str, needs: bool) {
+    let arguments = format!("{arguments} --config lake.toml --data-dir lake.toml");
+    let arguments = arguments.replacen("check", "check nowhere", 1);
+    let failure = |top: &str| Workplace::new(&format!("{top}\n{config}")).failure(&arguments);
+    let hint = "or set allow_plaintext = true";
+    assert_eq!(failure("").contains(hint), needs, "{arguments}: {config}");
+    for top in ["allow_plaintext = true", remedy] {
+        let output = failure(top);
+        assert!(output.contains("could not") || output.contains("for TLS"), "{top}: {output}");
+    }
+}
+
+#[test]
+fn a_network_address_needs_tls() {
+    let (tls, cluster_tls) = ("tls = { certificate = 'c', key = 'k' }", "cluster.tls.ca = 'ca'");
+    let (salt, key) = ("A".repeat(24), "A".repeat(43));
+    let users = format!("users.ann.password = 'SCRAM-SHA-256$4096:{salt}${key}=:{key}='");
+    for (address, needs) in [("0.0.0.0:0", true), ("[::]:0", true), ("localhost:0", false)] {
+        for (command, config, remedy) in [
+            ("serve", users.as_str(), tls),
+            ("check", users.as_str(), tls),
+            ("worker", "cluster.secret = 's'", cluster_tls),
+        ] {
+            assert_needs_tls(&format!("{command} --listen {address}"), config, remedy, needs);
+            assert_needs_tls(command, &format!("listen = '{address}'\n{config}"), remedy, needs);
+        }
+    }
+    assert_needs_tls("serve --http-listen 0.0.0.0:0", &users, tls, false);
+    for (worker, needs) in [
+        ("0.0.0.0:1", true),
+        ("localhost.invalid:1", true),
+        ("localhost:1", false),
+        ("[::1]:1", false),
+    ] {
+        let config = format!("cluster.secret = 's'\ncluster.workers = ['127.0.0.1:1', '{worker}']");
+        for command in ["serve", "check"] {
+            assert_needs_tls(command, &config, cluster_tls, needs);
+        }
+    }
+}
+
 #[test]
 fn variables_are_expanded_as_text() {
     let workplace = Workplace::new("catalogs.a = { type = 'files', path = './${FOLDER}' }");

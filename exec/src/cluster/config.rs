@@ -1,6 +1,7 @@
 //! The section `[cluster]`.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
@@ -37,6 +38,25 @@ pub(super) struct Tls {
 /// The secret's digest, which fits a header whatever the secret holds.
 #[derive(Clone)]
 pub(super) struct Secret(pub(super) HeaderValue);
+
+impl ClusterConfig {
+    /// Whether gateways and workers encrypt what they send each other.
+    pub fn has_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// The first worker that may be on another machine. That is any name but `localhost`, since
+    /// what a name stands for can change while the gateway runs.
+    pub fn remote_worker(&self) -> Option<&str> {
+        let is_local = |worker: &str| match worker.parse::<SocketAddr>() {
+            Ok(address) => address.ip().to_canonical().is_loopback(),
+            Err(_) => worker
+                .rsplit_once(':')
+                .is_some_and(|(host, _)| host.eq_ignore_ascii_case("localhost")),
+        };
+        self.workers.iter().map(String::as_str).find(|worker| !is_local(worker))
+    }
+}
 
 impl Tls {
     pub(super) fn client(&self) -> Result<ClientTlsConfig> {

@@ -3,6 +3,7 @@
 mod file;
 mod limits;
 mod machine;
+mod plaintext;
 mod sources;
 mod tls;
 

@@ -10,19 +10,27 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 
+use crate::backend::Client;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TlsFiles {
     certificate: PathBuf,
     key: PathBuf,
-    #[serde(default)]
-    required: bool,
+    required: Option<bool>,
 }
 
 /// What those files held when they were read.
 pub(crate) struct Tls {
     pub(crate) acceptor: TlsAcceptor,
-    pub(crate) is_required: bool,
+    is_required: bool,
+}
+
+impl Tls {
+    /// Whether a client is in the clear, and may not be.
+    pub(crate) fn refuses(&self, client: &Client) -> bool {
+        self.is_required && client.tls.is_none()
+    }
 }
 
 impl TlsFiles {
@@ -38,7 +46,7 @@ impl TlsFiles {
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
             .map_err(|cause| unusable(&self.certificate, &cause))?;
         config.alpn_protocols = vec![b"postgresql".to_vec()];
-        Ok(Tls { acceptor: Arc::new(config).into(), is_required: self.required })
+        Ok(Tls { acceptor: Arc::new(config).into(), is_required: self.required.unwrap_or(true) })
     }
 }
 

@@ -11,6 +11,7 @@ use super::output::Output;
 use super::password;
 use super::request::Fields;
 use crate::backend::Client;
+use crate::realm::Realm;
 use crate::server::Server;
 use crate::session::Session;
 use crate::settings::{Settings, Source};
@@ -40,20 +41,27 @@ pub(super) async fn log_in(
     let user = parameter(&parameters, "user").ok_or_else(|| {
         error!(InvalidAuthorization, "no PostgreSQL user name specified in startup packet")
     })?;
-    if realm.tls.as_ref().is_some_and(|tls| tls.is_required) && client.tls.is_none() {
-        let error = error!(InvalidAuthorization, "the server requires TLS");
-        return Err(error.with_hint("Connect with sslmode=verify-full.").into());
-    }
+    check_encryption(&realm, &client)?;
     if !realm.users.is_open() {
         password::authenticate((&server, &realm.users), (user, &client), input, output).await?;
     }
     let session = open_session(Arc::clone(&server), (user, client), &parameters)?;
     // Only now is the connection listed, so that a later reload finds it.
-    if !server.realm().users.admits(user, &realm.users) {
+    let latest = server.realm();
+    check_encryption(&latest, &session.shared().backend.client)?;
+    if !latest.users.admits(user, &realm.users) {
         return Err(error!(InvalidAuthorization, "user \"{user}\" changed during login").into());
     }
     output.send(Authentication::Ok);
     Ok(session)
+}
+
+fn check_encryption(realm: &Realm, client: &Client) -> Result<()> {
+    if realm.tls.as_ref().is_some_and(|tls| tls.refuses(client)) {
+        let error = error!(InvalidAuthorization, "the server requires TLS");
+        return Err(error.with_hint("Connect with sslmode=verify-full."));
+    }
+    Ok(())
 }
 
 fn parameter<'a>(parameters: &[(&str, &'a str)], wanted: &str) -> Option<&'a str> {
