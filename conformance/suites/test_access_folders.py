@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.access import answer, log_in, user
+from harness.access import RELOADED, answer, log_in, reload, user
 from harness.gateway import Gateway
 
 MISSING, UNSUPPORTED = "42P01", "0A000"
@@ -89,7 +89,18 @@ def test_a_table_does_not_gain_a_folder_while_its_layout_is_cached(store, start_
     with log_in(start_gateway(store.section() + USERS), "guest") as db:
         assert answer(db, "SELECT count(*) FROM pg_tables WHERE tablename = 'hr'") == [(1,)]
         store.objects["hr/pay/a.csv"] = SECRET
-        assert answer(db, "TABLE public.hr") == [(1,)]
+        assert answer(db, "TABLE public.hr") == MISSING
+
+
+def test_a_folder_is_served_both_ways_only_until_there_are_users(store, start_gateway):
+    store.objects |= {"hr/a.csv": OTHER, "hr/pay/a.csv": SECRET}
+    gateway = start_gateway(store.section())
+    with gateway.connect() as db:
+        assert answer(db, "TABLE public.hr ORDER BY n") == [(1,), (7,)]
+        assert answer(db, "TABLE hr.pay") == [(7,)]
+    assert reload(gateway, store.section() + USERS) == RELOADED
+    with log_in(gateway, "guest") as db:
+        assert answer(db, "TABLE public.hr ORDER BY n") == MISSING
 
 
 def test_partitions_at_the_root_hold_no_other_table(tmp_path, start_gateway):

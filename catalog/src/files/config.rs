@@ -19,6 +19,9 @@ pub struct FilesConfig {
     #[serde(default)]
     tables: BTreeMap<String, TableOptions>,
     pub(super) s3: Option<lakegate_cache::S3Config>,
+    /// Whether everybody may read everything, so that a folder can be both a schema and a table.
+    #[serde(skip)]
+    pub is_open: bool,
 }
 
 /// What a table's files do not say of themselves.
@@ -45,7 +48,7 @@ pub(super) struct TableOptions {
 
 impl FilesConfig {
     pub(crate) fn new(path: String) -> Self {
-        Self { path, tables: BTreeMap::new(), s3: None }
+        Self { path, tables: BTreeMap::new(), s3: None, is_open: false }
     }
 
     pub(super) fn options(&self, schema: &str, table: &str) -> Option<&TableOptions> {

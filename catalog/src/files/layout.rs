@@ -16,12 +16,19 @@ use crate::store_error;
 
 const PUBLIC: &str = "public";
 
-/// What a folder directly under the root is. It is never both a schema and a table.
-#[derive(Clone, Copy)]
-enum Role {
-    Schema,
-    Table(Extent),
-    Neither,
+/// What a folder directly under the root is. Where tables are granted, it is never both.
+#[derive(Default)]
+struct Role {
+    is_schema: bool,
+    table: Option<Extent>,
+}
+
+impl Role {
+    const SCHEMA: Self = Self { is_schema: true, table: None };
+
+    fn table(extent: Extent) -> Self {
+        Self { is_schema: false, table: Some(extent) }
+    }
 }
 
 /// The catalog's folders, as one lookup sees them.
@@ -37,10 +44,7 @@ impl Layout<'_> {
     pub(super) async fn schemas(&self) -> Result<Vec<String>> {
         let root = self.children(&self.config.path).await?;
         let roles = self.roles(plain_folders(&root).cloned().collect()).await?;
-        let schemas = roles
-            .into_iter()
-            .filter(|(_, role)| matches!(role, Role::Schema))
-            .map(|(name, _)| name);
+        let schemas = roles.into_iter().filter(|(_, role)| role.is_schema).map(|(name, _)| name);
         Ok(schemas.chain([PUBLIC.to_owned()]).sorted().dedup().collect())
     }
 
@@ -53,7 +57,7 @@ impl Layout<'_> {
         if plain_folders(&root).any(|name| name == schema) {
             let folder = self.folder(schema);
             let children = self.children(&folder).await?;
-            if matches!(self.role(schema, &children).await?, Role::Schema) {
+            if self.role(schema, &children).await?.is_schema {
                 let table = |name| Source::Folder(format!("{folder}/{name}"), Extent::Whole);
                 sources.extend(plain_folders(&children).map(table).chain(single_files(&children)));
             }
@@ -68,9 +72,7 @@ impl Layout<'_> {
             let names = plain_folders(&root).filter(|name| is_wanted(&source(name, Extent::Whole)));
             let names = names.cloned().collect();
             for (name, role) in self.roles(names).await? {
-                if let Role::Table(extent) = role {
-                    sources.push(source(&name, extent));
-                }
+                sources.extend(role.table.map(|extent| source(&name, extent)));
             }
         }
         sources.retain(is_wanted);
@@ -90,38 +92,37 @@ impl Layout<'_> {
             .await
     }
 
-    /// Nothing that is put beside the tables of a schema makes a readable table of it.
+    /// Where tables are granted, nothing put beside those of a schema makes it a readable table.
     async fn role(&self, name: &str, children: &Children) -> Result<Role> {
         let folder = self.folder(name);
         if Path::new(&folder) == self.data_dir {
-            return Ok(Role::Neither);
+            return Ok(Role::default());
         }
         if name == PUBLIC {
-            return Ok(Role::Schema);
+            return Ok(Role::SCHEMA);
         }
         if self.config.options(PUBLIC, name).is_some() || kind::split(name).is_some() {
-            return Ok(Role::Table(Extent::Whole));
+            return Ok(Role::table(Extent::Whole));
         }
         // Reading it is refused, and its parts must not pass for tables.
         if self.has_table_format(&folder, children).await? {
-            return Ok(Role::Table(Extent::Parts));
+            return Ok(Role::table(Extent::Parts));
         }
         let inner = plain_folders(children).collect_vec();
         let has_parts = has_partitions(children)
             || children.objects.iter().any(|file| kind::may_be_data(file.name()));
-        let is_schema = if self.config.names_schema(name) {
-            true
-        } else if inner.iter().all(|name| is_numbered(name)) {
-            false
-        } else {
-            let inner = inner.iter().map(|name| format!("{folder}/{name}")).collect_vec();
-            !has_parts || self.has_data(inner).await?
-        };
-        Ok(match is_schema {
-            true => Role::Schema,
-            false if has_parts || !inner.is_empty() => Role::Table(Extent::Parts),
-            false => Role::Neither,
-        })
+        let has_named = !inner.iter().all(|name| is_numbered(name));
+        let may_be_table = has_parts || (!has_named && !inner.is_empty());
+        let is_declared = self.config.names_schema(name);
+        if self.config.is_open {
+            let table = may_be_table.then_some(Extent::Whole);
+            return Ok(Role { is_schema: is_declared || has_named, table });
+        }
+        let inner = inner.iter().map(|name| format!("{folder}/{name}")).collect_vec();
+        if is_declared || (has_named && (!may_be_table || self.has_data(inner).await?)) {
+            return Ok(Role::SCHEMA);
+        }
+        Ok(Role { is_schema: false, table: may_be_table.then_some(Extent::Parts) })
     }
 
     /// Whether a folder is a table of Iceberg, Delta Lake or Hudi.

@@ -12,14 +12,12 @@ pub(super) enum Source {
     Folder(String, Extent),
 }
 
-/// How much of its folder a table holds. No file belongs to two tables, or a grant on one would
-/// read the other.
+/// How much of its folder a table holds. A grant on it must read no file of another table.
 #[derive(Clone, Copy, Hash)]
 pub(super) enum Extent {
-    /// All of it, since nothing within can be a table.
+    /// All of it.
     Whole,
-    /// All but the named folders, which would make it a schema. Listings differ in age, so one
-    /// may show such a folder although the one that settled the layout did not.
+    /// All of it, so long as no named folder has data, which would make it a schema.
     Parts,
     /// What no other table of the catalog holds: the folder is the catalog's own.
     Root,
@@ -57,21 +55,26 @@ impl Source {
     pub(super) fn holds(&self, file: &Object) -> bool {
         let is_own = match self.folders(file).next() {
             Some(first) => self.holds_folder(first),
-            None if matches!(self, Self::Folder(_, Extent::Root)) => {
-                kind::split(file.name()).is_none()
-            }
-            None => true,
+            None => !self.is_root() || kind::split(file.name()).is_none(),
         };
         is_own && !self.folders(file).any(is_skipped)
     }
 
     /// Whether a folder directly in the table's own is part of the table.
     pub(super) fn holds_folder(&self, name: &str) -> bool {
-        match self {
-            Self::Folder(_, Extent::Parts) => !is_plain(name) || is_numbered(name),
-            Self::Folder(_, Extent::Root) => !is_plain(name),
-            Self::Folder(_, Extent::Whole) | Self::File(_) => true,
-        }
+        !self.is_root() || !is_plain(name)
+    }
+
+    /// Whether a data file shows that the folder is a schema after all. Listings differ in age, so
+    /// the one that made it a table may have lacked the file.
+    pub(super) fn is_refuted_by(&self, file: &Object) -> bool {
+        let is_named = |folder| is_plain(folder) && !is_numbered(folder);
+        matches!(self, Self::Folder(_, Extent::Parts))
+            && self.folders(file).next().is_some_and(is_named)
+    }
+
+    fn is_root(&self) -> bool {
+        matches!(self, Self::Folder(_, Extent::Root))
     }
 }
 

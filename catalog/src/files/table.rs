@@ -115,7 +115,12 @@ fn data_files<'a>(
             && source.holds(file)
             && named.zip(options.format).is_none_or(|(named, wanted)| named == wanted)
     };
-    Ok(listing.iter().filter(is_data).collect())
+    let files = listing.iter().filter(is_data).collect_vec();
+    if files.iter().any(|file| source.is_refuted_by(file)) {
+        // This state has the name resolved again, from fresh listings.
+        return Err(error!(UndefinedFile, "\"{}\" has become a schema", source.location()));
+    }
+    Ok(files)
 }
 
 /// Refuses a folder that is an Iceberg, Delta Lake or Hudi table, or that holds one.

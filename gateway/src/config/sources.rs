@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use lakegate_catalog::CatalogConfig;
 use lakegate_sql::Result;
 
 use super::Config;
@@ -35,6 +36,11 @@ impl Sources {
         config.http_listen = http_listen.or(config.http_listen);
         config.data_dir = data_dir.unwrap_or(config.data_dir);
         files.map(|path| config.add_files(path)).transpose()?;
+        for (_, catalog) in &mut config.catalogs {
+            if let CatalogConfig::Files(files) = catalog {
+                files.is_open = config.users.is_open();
+            }
+        }
         Ok(Config { sources: self.clone(), ..config })
     }
 }
