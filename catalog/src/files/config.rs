@@ -19,6 +19,9 @@ pub struct FilesConfig {
     #[serde(default)]
     tables: BTreeMap<String, TableOptions>,
     pub(super) s3: Option<lakegate_cache::S3Config>,
+    /// Whether everybody may read everything, so that a folder can be both a schema and a table.
+    #[serde(skip)]
+    pub is_open: bool,
 }
 
 /// What a table's files do not say of themselves.
@@ -45,12 +48,19 @@ pub(super) struct TableOptions {
 
 impl FilesConfig {
     pub(crate) fn new(path: String) -> Self {
-        Self { path, tables: BTreeMap::new(), s3: None }
+        Self { path, tables: BTreeMap::new(), s3: None, is_open: false }
     }
 
     pub(super) fn options(&self, schema: &str, table: &str) -> Option<&TableOptions> {
         let in_public = || self.tables.get(table).filter(|_| schema == "public");
         self.tables.get(&format!("{schema}.{table}")).or_else(in_public)
+    }
+
+    /// Whether some table of this schema has options.
+    pub(super) fn names_schema(&self, schema: &str) -> bool {
+        self.tables
+            .keys()
+            .any(|name| name.strip_prefix(schema).is_some_and(|it| it.starts_with('.')))
     }
 
     pub(super) fn validate(&self) -> Result<()> {
