@@ -115,8 +115,7 @@ class Writer:
         self.replays[event] = replay
 
     def _run_procedure(self, procedure: str) -> None:
-        # `optimize` gives way to writers that keep changing its files.
-        with self._attempt(procedure, may_conflict=procedure == "optimize") as began:
+        with self._attempt(procedure) as began:
             self.reports += self.db.execute(f"ALTER TABLE t EXECUTE {procedure}").fetchall()
         if procedure == EXPIRY:
             self.expiries.append((began, time.monotonic()))

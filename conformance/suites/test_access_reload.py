@@ -76,6 +76,23 @@ def test_a_transaction_writes_no_more_once_its_grant_has_gone(gateway, ann):
     assert answer(ann, "INSERT INTO t VALUES (3)") == DENIED
 
 
+@pytest.mark.parametrize("write", ["INSERT INTO t VALUES (2)", "DROP TABLE t", "CREATE SCHEMA s"])
+def test_nor_does_it_commit(gateway, ann, write):
+    ann.execute(f"BEGIN; {write}")
+    grant(gateway, read=["lake.*"])
+    assert answer(ann, "COMMIT") == DENIED
+    assert answer(ann, "TABLE t") == [(1,)]
+
+
+def test_a_group_shows_a_user_no_other_name(gateway, ann):
+    group = '[resource_groups.g]\nusers = ["ann", "root"]\n'
+    assert reload(gateway, CATALOGS + ROOT + ANN + group) == RELOADED
+    query = "SELECT users FROM system.resource_groups WHERE name = 'g'"
+    assert answer(ann, query) == [(["ann"],)]
+    with log_in(gateway, "root") as root:
+        assert answer(root, query) == [(["ann", "root"],)]
+
+
 def test_a_new_password_holds_for_new_connections(gateway, ann):
     grant(gateway, password=verifier("new"), read=["*"])
     with pytest.raises(OperationalError, match="password authentication failed"):

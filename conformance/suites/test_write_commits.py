@@ -174,7 +174,7 @@ def test_an_overwritten_commit_is_made_again_or_reported(commits, proxied, writi
         assert overwritten("INSERT INTO t VALUES (2)", "INSERT INTO t VALUES (4)") == "INSERT 0 1"
         assert overwritten("INSERT INTO t VALUES (100)", "COMMENT ON TABLE t IS 'x'") == "08007"
         update = "UPDATE t SET a = {} WHERE a = 4"
-        assert overwritten(update.format(100), update.format(8)) == "40001"
+        assert overwritten(update.format(100), update.format(8)) == "UPDATE 0"
     assert proxied.rows("SELECT a FROM t ORDER BY a") == [(1,), (2,), (8,)]
     assert proxied.gateway.log().count(LOST) == 2
 
@@ -191,7 +191,7 @@ def test_an_overwritten_commit_keeps_its_files(
         def uploads_of_a_loser(status):
             proxy.reset()
             commits.on_commit = lambda _: rival.execute("UPDATE t SET a = a + 1") and status
-            assert outcome(schema.db, "UPDATE t SET a = 0") == "40001"
+            assert outcome(schema.db, "BEGIN; UPDATE t SET a = 0; COMMIT") == "40001"
             puts = (request["target"] for request in proxy.log() if request["kind"] == "PUT")
             return [io.new_input(f"s3:/{unquote(target)}") for target in puts]
 

@@ -4,12 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
+from psycopg.pq import DiagnosticField, ExecStatus
 
 from harness.hive_table import HiveTable
+from harness.process import wait_for
 from harness.writing import CommitProxy, Schema, configuration, outcome
 
 UPSERT = """MERGE INTO t USING (VALUES ({})) s(key) ON id = key
-            WHEN MATCHED THEN UPDATE SET v = v + 1 WHEN NOT MATCHED THEN INSERT VALUES (key, 9, 1)"""
+            WHEN MATCHED THEN UPDATE SET v = v + 1
+            WHEN NOT MATCHED THEN INSERT VALUES (key, 9, 1)"""
 RELOAD = "DELETE FROM t WHERE p = 7; INSERT INTO t VALUES (70, 7, 1)"
 IF_ABSENT = "INSERT INTO t SELECT 50, 5, 0 WHERE NOT EXISTS (SELECT FROM t WHERE id = 50)"
 OPTIMIZE = "ALTER TABLE t EXECUTE optimize"
@@ -108,7 +111,7 @@ def test_a_write_reads_its_sources_afresh(embedded):
                 "CREATE TABLE t AS TABLE {0}",
                 "TRUNCATE t; INSERT INTO t TABLE {0}",
                 "BEGIN; TABLE {0}; TRUNCATE t; INSERT INTO t TABLE {0}; COMMIT",
-                "MERGE INTO t USING {0} s ON t.id = s.id WHEN NOT MATCHED THEN INSERT VALUES (s.id)",
+                "MERGE INTO t USING {0} s(i) ON id = i WHEN NOT MATCHED THEN INSERT VALUES (i)",
             ),
             start=1,
         ):
@@ -119,7 +122,9 @@ def test_a_write_reads_its_sources_afresh(embedded):
 
 
 def test_concurrent_statements_all_succeed_and_repeat_no_key(embedded):
-    embedded.db.execute("CREATE TABLE t AS SELECT i AS id, 0 AS p, 0 AS v FROM generate_series(0, 3) i")
+    embedded.db.execute(
+        "CREATE TABLE t AS SELECT i AS id, 0 AS p, 0 AS v FROM generate_series(0, 3) i"
+    )
 
     def write(writer):
         with embedded.connect() as db:
@@ -140,7 +145,10 @@ def overtaken(lab, start_gateway, oracle, writing_gateway):
     """A filled table, and a way to have another process commit just before our next commit."""
     with CommitProxy(lab.java_uri) as proxy:
         gateway = start_gateway(configuration(lab).replace(lab.java_uri, proxy.uri))
-        with Schema(gateway, "java_rest", oracle) as schema, schema.connect(writing_gateway) as other:
+        with (
+            Schema(gateway, "java_rest", oracle) as schema,
+            schema.connect(writing_gateway) as other,
+        ):
 
             def overtake(theirs):
                 def on_commit(forward):
@@ -174,20 +182,26 @@ def test_what_the_client_has_seen_is_not_done_differently(overtaken):
     db = schema.db
     overtake("UPDATE t SET v = 5 WHERE id = 1")
     assert outcome(db, "UPDATE t SET v = v + 1 WHERE id = 1; SELECT sum(v) FROM t") == "40001"
-    for theirs, expected in (("UPDATE t SET v = 6", b"PIPELINE_SYNC"), ("TRUNCATE t", b"40001")):
+
+    def result():
+        # A call that blocks would hold up the proxy's thread too.
+        wait_for(lambda: wire.consume_input() or not wire.is_busy(), "an answer")
+        return wire.get_result()
+
+    wire = db.pgconn
+    for theirs, state, rows in (("UPDATE t SET v = 6", None, [(7,)]), ("TRUNCATE t", b"40001", [])):
         overtake(theirs)
-        wire = db.pgconn
         wire.enter_pipeline_mode()
         wire.send_query_params(b"UPDATE t SET v = v + 1 WHERE id = 1", None)
         wire.send_flush_request()
         wire.flush()
-        assert (wire.get_result().command_status, wire.get_result()) == (b"UPDATE 1", None)
+        assert (result().command_status, result()) == (b"UPDATE 1", None)
         wire.pipeline_sync()
-        assert (wire.get_result().error_field(ord("C")) or b"PIPELINE_SYNC") == expected
-        while wire.get_result() or wire.get_result():
-            pass
+        assert result().error_field(DiagnosticField.SQLSTATE) == state
+        if state:
+            assert (result(), result().status) == (None, ExecStatus.PIPELINE_SYNC)
         wire.exit_pipeline_mode()
-        assert schema.rows("SELECT v FROM t WHERE id = 1") == [(7,)] * (expected != b"40001")
+        assert schema.rows("SELECT v FROM t WHERE id = 1") == rows
 
 
 def test_equality_deletes_stop_only_the_writes_of_their_rows(overtaken):

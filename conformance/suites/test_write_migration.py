@@ -73,13 +73,7 @@ def test_the_zoos_columnar_tables_keep_their_rows(embedded, subtests):
         with subtests.test(name), embedded.db.transaction(force_rollback=True):
             embedded.db.execute(snapshot(f"hive.zoo.{name}"))
             source = embedded.db.execute(f"TABLE hive.zoo.{name}")
-            # Iceberg has no `char(n)`, so nothing is padded.
-            padded = [column.type_display.startswith("bpchar") for column in source.description]
-            expected = (
-                [it.rstrip() if it and pads else it for it, pads in zip(row, padded, strict=True)]
-                for row in source
-            )
-            assert bag(embedded.rows("TABLE t")) == bag(expected)
+            assert bag(embedded.rows("TABLE t")) == bag(source)
 
 
 def test_orphans_are_sought_only_among_the_twins_own_files(start_gateway, oracle, tmp_path):
@@ -136,3 +130,13 @@ def test_what_cannot_be_taken_over_is_refused(embedded):
         ]
         hive.add([pa.table([[3], [4]], schema=pa.schema(ids))])
         assert outcome(embedded.db, snapshot(hive.name)) == "0A000"
+
+
+def test_after_optimize_a_twin_needs_none_of_its_sources_files(embedded):
+    with HiveTable("id bigint") as hive:
+        hive.add([pa.table({"id": [1, 2]})])
+        embedded.db.execute(snapshot(hive.name))
+        assert embedded.execute("optimize(file_size_threshold => '1B')")["commits"] == "1"
+        assert embedded.execute("optimize")["commits"] == "0"
+    assert sorted(embedded.java("t").rows()) == [(1,), (2,)]
+    assert embedded.value('SELECT file_path FROM "t$files"').startswith("file:")

@@ -87,7 +87,7 @@ def test_positions_count_from_the_start_of_the_file(embedded):
     assert embedded.value("SELECT count(s) FROM t WHERE id <> 9000") == 50000 - 12
 
 
-def test_only_changes_to_the_same_files_conflict(anywhere):
+def test_only_changes_to_the_same_rows_conflict(anywhere):
     anywhere.create("t", COLUMNS, "partitioning = ARRAY['p']")
     anywhere.both(FILL)
     db, other = anywhere.db, anywhere.connect()
@@ -96,14 +96,15 @@ def test_only_changes_to_the_same_files_conflict(anywhere):
         ("DELETE FROM t WHERE p = 2", "UPDATE t SET p = 0 WHERE id = 2", "40001"),
         ("UPDATE t SET v = 0 WHERE id = 3", "DELETE FROM t WHERE p IS NULL", "40001"),
         ("UPDATE t SET v = 0 WHERE id = 4", "DELETE FROM t WHERE id = 5", "COMMIT"),
-        ("DELETE FROM t WHERE p = 1", "INSERT INTO t VALUES (41, 1)", "COMMIT"),
+        ("DELETE FROM t WHERE p = 1", "INSERT INTO t VALUES (41, 1)", "40001"),
+        ("DELETE FROM t WHERE p = 1", "INSERT INTO t VALUES (42, 2)", "COMMIT"),
     ):
         db.execute(f"BEGIN; {ours}")
         other.execute(theirs)
         assert outcome(db, "COMMIT") == expected, ours
         anywhere.oracle.execute(f"{ours}; {theirs}" if expected == "COMMIT" else theirs)
         anywhere.java_agrees("t")
-    db.execute("BEGIN; TABLE t")
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE t")
     other.execute("UPDATE t SET v = v + 1 WHERE id = 8")
     assert outcome(db, "UPDATE t SET v = 5 WHERE id = 8; COMMIT") == "40001"
 

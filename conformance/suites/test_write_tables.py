@@ -211,7 +211,7 @@ def test_what_iceberg_cannot_hold_is_refused(embedded):
     for statement, state in {
         "CREATE TABLE u (a int PRIMARY KEY)": "0A000",
         "CREATE TABLE u (a int DEFAULT 1)": "0A000",
-        "CREATE TABLE u (a numeric)": "0A000",
+        "CREATE TABLE u (a numeric(39))": "0A000",
         "CREATE TABLE u (a interval)": "0A000",
         "CREATE TEMP TABLE u (a int)": "0A000",
         "CREATE TABLE u (a int) WITH (format_version = 3)": "0A000",
@@ -237,9 +237,6 @@ def test_what_iceberg_cannot_hold_is_refused(embedded):
         (embedded.name, "old"), schema, properties={"format-version": "1"}
     )
     assert outcome(embedded.db, "INSERT INTO old VALUES (1)") == "0A000"
-    warnings = embedded.notices()
-    embedded.db.execute("CREATE TABLE u (a varchar(3), b numeric(5,2))")
-    assert warnings == ['column "a" is stored as plain text']
 
 
 def test_dropping_a_table_deletes_only_its_own_files(embedded, tmp_path):

@@ -77,16 +77,12 @@ def test_optimize_beside_eight_writers_loses_and_repeats_nothing(embedded):
         with embedded.connect() as db:
             for step in range(3):
                 db.execute("INSERT INTO t VALUES (%s, 1)", [100 + writer * 3 + step])
-                while outcome(db, f"UPDATE t SET n = n + 1 WHERE id = {writer}") == "40001":
-                    pass
+                db.execute(f"UPDATE t SET n = n + 1 WHERE id = {writer}")
 
     with ThreadPoolExecutor(8) as pool:
         writers = [pool.submit(write, writer) for writer in range(8)]
         while not all(writer.done() for writer in writers):
-            assert outcome(embedded.db, "ALTER TABLE t EXECUTE optimize") in (
-                "ALTER TABLE",
-                "40001",
-            )
+            embedded.execute("optimize")
         for writer in writers:
             writer.result()
     expected = [(id, 3) for id in range(8)] + [(id, 1) for id in range(100, 124)]

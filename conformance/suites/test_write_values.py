@@ -31,7 +31,9 @@ VALUES = {
 
 
 def same_types(schema, table):
-    assert schema.db.execute(TYPES, [table]).fetchall() == list(schema.oracle.execute(TYPES, [table]))
+    assert schema.db.execute(TYPES, [table]).fetchall() == list(
+        schema.oracle.execute(TYPES, [table])
+    )
 
 
 def copy(db, column, value):
@@ -102,7 +104,9 @@ def test_filters_on_declared_types_skip_no_row(embedded, terms):
         "n": ["0", "0.5", "1", "-2.25", "100"],
     }
     for _ in range(12):
-        rows = [", ".join(map(chance.choice, constants.values())) for _ in range(chance.randint(1, 2))]
+        rows = [
+            ", ".join(map(chance.choice, constants.values())) for _ in range(chance.randint(1, 2))
+        ]
         embedded.both(f"INSERT INTO t VALUES ({'), ('.join(rows)})")
     for column, values in constants.items():
         for value in values:

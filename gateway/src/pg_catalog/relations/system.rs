@@ -63,7 +63,9 @@ pub(super) fn definitions() -> Vec<Definition> {
             queued: int8 = load.queued,
             memory_bytes: int8 = load.memory_bytes,
             refused: int8 = load.refused,
-            users: _text = Value::from_iter(&group.config.users),
+            users: _text = Value::from_iter(group.config.users.iter().filter(|user| {
+                request.scope.realm.users.is_open() || request.scope.oversees(user)
+            })),
             applications: _text = Value::from_iter(&group.config.applications),
             max_running: int8 = group.config.max_running.map(usize::from),
             max_queued: int8 = group.config.max_queued,

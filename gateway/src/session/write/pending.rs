@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use lakegate_catalog::iceberg::write::{Draft, Registrar, Turn};
 use lakegate_catalog::iceberg::{IcebergView, base_name};
 use lakegate_catalog::{Table, TableName};
-use lakegate_sql::{Error, Result};
+use lakegate_sql::{Error, Result, bail};
 use parking_lot::Mutex;
 
 use super::drop::Dropping;
+use crate::access::User;
 use crate::server::Server;
 use crate::session::{Session, Status};
 
@@ -108,6 +109,20 @@ impl Pending {
             .with_hint("Commit first. The statements of one message are one transaction.")
     }
 
+    fn check_granted(&self, user: &User) -> Result<()> {
+        let path = self.path();
+        let is_granted = match <[String; 2]>::try_from(path.clone()) {
+            Ok([schema, table]) => {
+                user.write.has_table(&self.catalog, &TableName { schema, table })
+            }
+            Err(_) => user.write.has_whole_schema(&[&self.catalog, &path.concat()]),
+        };
+        if !is_granted {
+            bail!(InsufficientPrivilege, "permission denied to write {}", path.join("."));
+        }
+        Ok(())
+    }
+
     fn path(&self) -> Vec<String> {
         match &self.change {
             Staged::Table(draft) => vec![draft.name().schema.clone(), draft.name().table.clone()],
@@ -184,6 +199,8 @@ impl Session {
             (Staged::Table(draft), held) if draft.has_changes() => Some(draft.turn(held).await),
             _ => None,
         };
+        // The draft keeps the grants with which it was begun.
+        pending.check_granted(&self.shared.server.realm().users.get(&self.shared.backend.user))?;
         let writes = &self.shared.writes;
         writes.interrupted.store(false, Ordering::Relaxed);
         writes.publishing.store(true, Ordering::Relaxed);
