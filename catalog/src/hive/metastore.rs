@@ -1,6 +1,8 @@
 //! The Thrift calls that read a metastore, all of which Hive 2.3 through 4 have.
 
 mod change;
+mod lock;
+mod verbatim;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -32,9 +34,12 @@ use tokio_util::task::AbortOnDropHandle;
 use volo_thrift::codec::default::DefaultMakeCodec;
 use volo_thrift::{ClientError, MaybeException};
 
-pub(super) use self::change::{Changes, Lock};
+pub(super) use self::lock::Lock;
 use super::config::{HiveConfig, Transport};
 use crate::TableName;
+
+/// Who we are to the metastore.
+pub(super) const USER: &str = "lakegate";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -109,9 +114,7 @@ impl Metastore {
 
     pub(super) async fn table(&self, name: &TableName, meter: &Meter) -> Result<Option<Table>> {
         self.call(meter, &|client| {
-            let (db_name, tbl_name) = names(name);
-            let capabilities = Some(ClientCapabilities { values: vec![INSERT_ONLY_TABLES.into()] });
-            let request = GetTableRequest { db_name, tbl_name, capabilities };
+            let request = table_request(name);
             async move {
                 Ok(match client.get_table_req(request).await? {
                     MaybeException::Ok(result) => Ok(Some(result.table)),
@@ -166,7 +169,7 @@ impl Metastore {
         .await
     }
 
-    /// Tries each address in turn. Every call only reads, so any may be repeated.
+    /// Tries each address in turn. The call must be one that may be repeated.
     async fn call<T: Send + 'static>(
         &self,
         meter: &Meter,
@@ -220,6 +223,10 @@ impl Metastore {
         Err(cause)
     }
 
+    fn runtime(&self) -> Option<Handle> {
+        self.runtime.clone().or_else(|| Handle::try_current().ok())
+    }
+
     fn client(&self, socket: SocketAddr) -> Client {
         let build = || {
             let builder = ThriftHiveMetastoreClientBuilder::new("metastore")
@@ -261,6 +268,12 @@ fn refusal(address: &str, cause: &MetaException) -> Error {
 
 fn names(name: &TableName) -> (FastStr, FastStr) {
     (FastStr::new(&name.schema), FastStr::new(&name.table))
+}
+
+fn table_request(name: &TableName) -> GetTableRequest {
+    let (db_name, tbl_name) = names(name);
+    let capabilities = Some(ClientCapabilities { values: vec![INSERT_ONLY_TABLES.into()] });
+    GetTableRequest { db_name, tbl_name, capabilities }
 }
 
 fn sorted(names: &[FastStr]) -> Arc<[String]> {

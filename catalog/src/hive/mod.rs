@@ -4,6 +4,7 @@ mod avro;
 mod bucket;
 mod config;
 mod definition;
+mod entry;
 mod listing;
 mod metastore;
 mod partitions;

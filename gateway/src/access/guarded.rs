@@ -5,7 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use itertools::Itertools;
-use lakegate_catalog::iceberg::write::{Outcome, Proposal, Registrar, Stored, TableMetadata};
+use lakegate_catalog::iceberg::write::{
+    Disposal, Outcome, Proposal, Registered, Registrar, Stored, TableMetadata,
+};
 use lakegate_catalog::iceberg::{IcebergView, base_name};
 use lakegate_catalog::{Catalog, Lookup, Table, TableEntry, TableName};
 use lakegate_sql::{AsOf, Error, Result, error};
@@ -200,8 +202,17 @@ impl Registrar for Guarded {
         self.writer(name)?.swap(name, proposal).await
     }
 
-    async fn forget(&self, name: &TableName, table: &Stored) -> Result<bool> {
-        self.writer(name)?.forget(name, table).await
+    async fn find(&self, name: &TableName) -> Result<Option<Registered>> {
+        self.writer(name)?.find(name).await
+    }
+
+    async fn forget(
+        &self,
+        name: &TableName,
+        table: &Registered,
+        may_purge: bool,
+    ) -> Result<Disposal> {
+        self.writer(name)?.forget(name, table, may_purge).await
     }
 
     async fn put_view(&self, name: &TableName, view: &IcebergView, replaces: bool) -> Result<()> {

@@ -1,40 +1,55 @@
 //! The Thrift calls that change a metastore. None is sent twice, since the first may have held.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hive_metastore::{
-    CheckLockRequest, Database, EnvironmentContext, HeartbeatRequest, LockComponent, LockLevel,
-    LockRequest, LockState, LockType, Table,
-    ThriftHiveMetastoreAlterTableWithEnvironmentContextException as AlterException,
+    Database, EnvironmentContext, Table,
+    ThriftHiveMetastoreAlterTableWithEnvironmentContextArgsSend as AlterArguments,
+    ThriftHiveMetastoreAlterTableWithEnvironmentContextResultRecv as Altered,
     ThriftHiveMetastoreClient as Client,
     ThriftHiveMetastoreCreateDatabaseException as CreateDatabaseException,
     ThriftHiveMetastoreCreateTableException as CreateTableException,
     ThriftHiveMetastoreDropDatabaseException as DropDatabaseException,
     ThriftHiveMetastoreDropTableException as DropTableException,
-    ThriftHiveMetastoreGetDatabaseException as GetDatabaseException, UnlockRequest,
+    ThriftHiveMetastoreGetDatabaseException as GetDatabaseException,
+    ThriftHiveMetastoreGetTableReqArgsSend as GetArguments,
+    ThriftHiveMetastoreGetTableReqResultRecv as Got,
 };
 use lakegate_cache::Meter;
-use lakegate_sql::{Error, Result, bail, error};
+use lakegate_sql::{Error, Result, error};
 use pilota::FastStr;
+use pilota::thrift::ThriftException;
 use tokio::time::timeout;
 use volo_thrift::{ClientError, MaybeException};
 
-use super::{Metastore, explain, names};
+use super::verbatim::{self, Struct};
+use super::{Lock, Metastore, explain, names, table_request};
 use crate::TableName;
 use crate::iceberg::write::{Outcome, duplicate_schema, missing_schema, schema_in_use};
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
-const LOCK_POLL: Duration = Duration::from_millis(50);
+/// How a metastore says that a parameter does not have the expected value.
+const CONFLICT: &str = "The table has been modified";
+
+/// The ids of Thrift fields: a call's result, the table in that, and the table to alter to.
+const RESULT: i16 = 0;
+const RESULT_TABLE: i16 = 1;
+const NEW_TABLE: i16 = 3;
 
 /// A connection to the address that has just answered.
 pub(in crate::hive) struct Changes<'a> {
     metastore: &'a Metastore,
-    client: Client,
+    socket: SocketAddr,
+    pub(super) client: Client,
 }
 
-/// An exclusive lock on a table. The metastore lets it lapse after some minutes without a heartbeat.
-pub(in crate::hive) struct Lock(i64);
+/// A table's entry, as it is read in order to be altered.
+pub(in crate::hive) struct Entry {
+    pub(in crate::hive) table: Table,
+    whole: Struct,
+}
 
 impl Metastore {
     pub(in crate::hive) async fn changes(&self) -> Result<Changes<'_>> {
@@ -44,11 +59,9 @@ impl Metastore {
         let mut sockets =
             tokio::net::lookup_host(address).await.map_err(|cause| failed(&cause.to_string()))?;
         let clients = self.clients.lock();
-        let client = sockets.find_map(|socket| clients.get(&socket).cloned());
-        Ok(Changes {
-            metastore: self,
-            client: client.ok_or_else(|| failed("it closed the connection"))?,
-        })
+        let found = sockets.find_map(|socket| Some((socket, clients.get(&socket)?.clone())));
+        let (socket, client) = found.ok_or_else(|| failed("it closed the connection"))?;
+        Ok(Changes { metastore: self, socket, client })
     }
 }
 
@@ -106,13 +119,26 @@ impl Changes<'_> {
         }
     }
 
-    /// Replaces a table's entry, if its `metadata_location` is still `expected`. Only newer
-    /// metastores check that, so the table must be locked too.
+    pub(in crate::hive) async fn entry(&self, name: &TableName) -> Result<Option<Entry>> {
+        let arguments = Struct::of(&GetArguments { req: table_request(name) }).map_err(garbled)?;
+        let result = self.verbatim("get_table_req", arguments).await?;
+        match result.decode().map_err(garbled)? {
+            Got::Ok(found) => {
+                let whole = result.inner(RESULT).and_then(|found| found.inner(RESULT_TABLE));
+                Ok(Some(Entry { table: found.table, whole: whole.map_err(garbled)? }))
+            }
+            Got::O1(cause) => Err(refused(cause.message)),
+            Got::O2(_) => Ok(None),
+        }
+    }
+
+    /// Gives an entry the fields that are set in `changed`, if its `metadata_location` is still
+    /// `expected`. Only newer metastores check that, so the table must be locked too.
     pub(in crate::hive) async fn alter_table(
         &self,
-        name: &TableName,
-        table: Table,
-        expected: &str,
+        (name, lock): (&TableName, &Arc<Lock>),
+        (old, expected): (&Entry, &str),
+        changed: Table,
     ) -> Result<Outcome> {
         let properties = [
             ("DO_NOT_UPDATE_STATS", "true"),
@@ -121,15 +147,25 @@ impl Changes<'_> {
         ];
         let properties =
             properties.into_iter().map(|(key, value)| (key.into(), FastStr::new(value)));
-        let context = EnvironmentContext { properties: Some(properties.collect()) };
-        let (database, own) = names(name);
-        match self
-            .once(self.client.alter_table_with_environment_context(database, own, table, context))
-            .await
-        {
-            Ok(Ok(())) => Ok(Outcome::Applied),
-            Ok(Err(AlterException::O1(cause))) => Err(refused(cause.message)),
-            Ok(Err(AlterException::O2(cause))) => Ok(Outcome::Unknown(refused(cause.message))),
+        let environment_context = EnvironmentContext { properties: Some(properties.collect()) };
+        let (dbname, tbl_name) = names(name);
+        let arguments = AlterArguments { dbname, tbl_name, new_tbl: changed, environment_context };
+        let mut arguments = Struct::of(&arguments).map_err(garbled)?;
+        arguments.fill(NEW_TABLE, &old.whole).map_err(garbled)?;
+
+        lock.renew().await?;
+        let call = self.verbatim("alter_table_with_environment_context", arguments);
+        // A canceled statement must not free the table while its change is on the way.
+        let lock = Arc::clone(lock);
+        let call = tokio::spawn(async move { (call.await, lock) }).await;
+        let result = call.map_err(Error::internal).and_then(|(result, _)| result);
+        let is_conflict = |text: &Option<FastStr>| text.iter().any(|it| it.contains(CONFLICT));
+        match result.and_then(|result| result.decode().map_err(garbled)) {
+            Ok(Altered::Ok(())) => Ok(Outcome::Applied),
+            Ok(Altered::O1(cause)) if is_conflict(&cause.message) => Ok(Outcome::Conflict),
+            Ok(Altered::O2(cause)) if is_conflict(&cause.message) => Ok(Outcome::Conflict),
+            Ok(Altered::O1(cause)) => Err(refused(cause.message)),
+            Ok(Altered::O2(cause)) => Ok(Outcome::Unknown(refused(cause.message))),
             Err(cause) => Ok(Outcome::Unknown(cause)),
         }
     }
@@ -147,62 +183,38 @@ impl Changes<'_> {
         })
     }
 
-    pub(in crate::hive) async fn lock(&self, name: &TableName) -> Result<Lock> {
-        let (dbname, table) = names(name);
-        let component = LockComponent {
-            r#type: LockType::EXCLUSIVE,
-            level: LockLevel::TABLE,
-            dbname,
-            tablename: Some(table),
-            ..LockComponent::default()
-        };
-        let request = LockRequest {
-            component: vec![component],
-            user: "lakegate".into(),
-            hostname: "lakegate".into(),
-            ..LockRequest::default()
-        };
-        let answer = self.once(self.client.lock(request)).await?.map_err(|_| lost_lock(name))?;
-        let (lock, mut state, asked) = (Lock(answer.lockid), answer.state, Instant::now());
-        while state == LockState::WAITING && asked.elapsed() < LOCK_PATIENCE {
-            tokio::time::sleep(LOCK_POLL).await;
-            let request = CheckLockRequest { lockid: lock.0, ..CheckLockRequest::default() };
-            state = match self.once(self.client.check_lock(request)).await {
-                Ok(Ok(answer)) => answer.state,
-                _ => LockState::NOT_ACQUIRED,
-            };
-        }
-        if state != LockState::ACQUIRED {
-            self.unlock(lock).await;
-            bail!(SerializationFailure, "could not obtain the metastore's lock on \"{name}\"");
-        }
-        Ok(lock)
-    }
-
-    /// Checks that the lock is still ours, and keeps it so for longer than any one call may take.
-    pub(in crate::hive) async fn renew(&self, name: &TableName, lock: &Lock) -> Result<()> {
-        let request = HeartbeatRequest { lockid: Some(lock.0), txnid: Some(0) };
-        self.once(self.client.heartbeat(request)).await?.map_err(|_| lost_lock(name))
-    }
-
-    /// Says whether the lock was held to the end.
-    pub(in crate::hive) async fn unlock(&self, lock: Lock) -> bool {
-        let unlocked = self.once(self.client.unlock(UnlockRequest { lockid: lock.0 })).await;
-        matches!(unlocked, Ok(Ok(())))
-    }
-
-    async fn once<T, E>(
+    pub(super) async fn once<T, E>(
         &self,
         call: impl Future<Output = Result<MaybeException<T, E>, ClientError>>,
     ) -> Result<Result<T, E>> {
-        let limit = self.metastore.timeout;
-        match timeout(limit, call).await {
-            Ok(Ok(MaybeException::Ok(answer))) => Ok(Ok(answer)),
-            Ok(Ok(MaybeException::Exception(refusal))) => Ok(Err(refusal)),
-            Ok(Err(cause)) => Err(failed(&explain(&cause))),
-            Err(_) => Err(failed(&format!("no answer in {}", humantime::format_duration(limit)))),
-        }
+        Ok(match in_time(self.metastore.timeout, call).await? {
+            MaybeException::Ok(answer) => Ok(answer),
+            MaybeException::Exception(refusal) => Err(refusal),
+        })
     }
+
+    fn verbatim(
+        &self,
+        method: &'static str,
+        arguments: Struct,
+    ) -> impl Future<Output = Result<Struct>> + use<> {
+        let call = verbatim::call((self.socket, self.metastore.transport), method, arguments);
+        in_time(self.metastore.timeout, call)
+    }
+}
+
+async fn in_time<T, E: Into<ClientError>>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, E>>,
+) -> Result<T> {
+    match timeout(limit, call).await {
+        Ok(answer) => answer.map_err(|cause| failed(&explain(&cause.into()))),
+        Err(_) => Err(failed(&format!("no answer in {}", humantime::format_duration(limit)))),
+    }
+}
+
+fn garbled(cause: ThriftException) -> Error {
+    failed(&explain(&cause.into()))
 }
 
 fn failed(cause: &str) -> Error {
@@ -211,8 +223,4 @@ fn failed(cause: &str) -> Error {
 
 fn refused(message: Option<FastStr>) -> Error {
     failed(message.as_deref().and_then(|text| text.lines().next()).unwrap_or("it gave no reason"))
-}
-
-fn lost_lock(name: &TableName) -> Error {
-    error!(SerializationFailure, "lost the metastore's lock on \"{name}\"")
 }

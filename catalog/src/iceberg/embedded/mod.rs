@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
-use lakegate_sql::{AsOf, Error, Result, error};
+use lakegate_sql::{AsOf, Error, Result, SqlState, error};
 use parking_lot::Mutex;
 use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 
@@ -141,15 +141,19 @@ impl Catalog for EmbeddedCatalog {
         let base = base_name(name);
         loop {
             let Some([location, kind]) = self.entry(&base).await? else { return Ok(None) };
-            if kind != "VIEW" {
-                return load_table(name, &location, as_of, &self.environment, lookup)
-                    .await
-                    .map(Some);
-            }
-            let metadata = self.view_metadata(&location).await;
-            // Replacing a view deletes its file.
-            if metadata.is_ok() || self.entry(&base).await? == Some([location, kind]) {
-                return open_view(name, IcebergView::read(name, &metadata?)?, as_of);
+            let opened = match kind == "VIEW" {
+                true => (self.view_metadata(&location).await).and_then(|metadata| {
+                    open_view(name, IcebergView::read(name, &metadata)?, as_of)
+                }),
+                false => {
+                    load_table(name, &location, as_of, &self.environment, lookup).await.map(Some)
+                }
+            };
+            // A commit may delete the metadata files before its own.
+            let is_gone =
+                opened.as_ref().is_err_and(|error| error.state == SqlState::UndefinedFile);
+            if !is_gone || self.entry(&base).await? == Some([location, kind]) {
+                return opened;
             }
         }
     }

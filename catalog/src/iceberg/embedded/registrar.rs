@@ -10,8 +10,8 @@ use uuid::Uuid;
 use super::{ADD_SCHEMA, EmbeddedCatalog};
 use crate::iceberg::IcebergView;
 use crate::iceberg::write::{
-    Outcome, Proposal, Registrar, Stored, duplicate_schema, harmless, missing_schema, overtaken,
-    schema_in_use,
+    Disposal, Outcome, Proposal, Registered, Registrar, Stored, duplicate_schema, harmless,
+    missing_schema, overtaken, schema_in_use,
 };
 use crate::{Catalog, Lookup, TableName, store_error};
 
@@ -79,6 +79,15 @@ impl EmbeddedCatalog {
         Ok(())
     }
 
+    async fn table_file(&self, name: &TableName) -> Result<Option<String>> {
+        match self.entry(name).await? {
+            Some([_, kind]) if kind == "VIEW" => {
+                bail!(WrongObjectType, "\"{name}\" is not a table")
+            }
+            entry => Ok(entry.map(|[file, _]| file)),
+        }
+    }
+
     async fn view_file(&self, name: &TableName) -> Result<Option<String>> {
         Ok(self.entry(name).await?.filter(|[_, kind]| kind == "VIEW").map(|[file, _]| file))
     }
@@ -113,11 +122,7 @@ impl Registrar for EmbeddedCatalog {
     }
 
     async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
-        let Some([file, kind]) = self.entry(name).await? else { return Ok(None) };
-        if kind == "VIEW" {
-            bail!(WrongObjectType, "\"{name}\" is not a table");
-        }
-        Stored::read(&file, &self.environment.stores, &self.environment.iceberg).await.map(Some)
+        Stored::follow(|| self.table_file(name), &self.environment).await
     }
 
     async fn place(&self, name: &TableName, table: TableMetadata) -> Result<Stored> {
@@ -138,8 +143,13 @@ impl Registrar for EmbeddedCatalog {
         })
     }
 
-    async fn forget(&self, name: &TableName, table: &Stored) -> Result<bool> {
-        self.remove(name, table.file.clone()).await.map(|()| true)
+    async fn find(&self, name: &TableName) -> Result<Option<Registered>> {
+        let Some(file) = self.table_file(name).await? else { return Ok(None) };
+        Registered::read(file, &self.environment).await.map(Some)
+    }
+
+    async fn forget(&self, name: &TableName, table: &Registered, _: bool) -> Result<Disposal> {
+        self.remove(name, table.identity.clone()).await.map(|()| Disposal::LeftToUs)
     }
 
     async fn put_view(&self, name: &TableName, view: &IcebergView, replaces: bool) -> Result<()> {

@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use lakegate_sql::{Result, error};
+use reqwest::Method;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use url::Url;
 
 use super::RestConfig;
-use super::client::{Answer, join, parse_address, root_cause};
+use super::client::{Http, join, parse_address, root_cause};
 
 /// The share of a token's lifetime for which it is used.
 const USED_LIFETIME: f64 = 0.8;
@@ -57,7 +58,7 @@ impl Authenticator {
     }
 
     /// The token to send now, if the catalog has any. Concurrent callers share one exchange.
-    pub(super) async fn token(&self, http: &reqwest::Client) -> Result<Option<String>> {
+    pub(super) async fn token(&self, http: &Http) -> Result<Option<String>> {
         let mut token = self.token.lock().await;
         let is_due = |token: &Token| token.renew_at.is_some_and(|time| time <= Instant::now());
         if let Some(exchange) = &self.exchange
@@ -78,7 +79,7 @@ impl Authenticator {
 }
 
 impl Exchange {
-    async fn run(&self, http: &reqwest::Client) -> Result<Token> {
+    async fn run(&self, http: &Http) -> Result<Token> {
         #[derive(Deserialize)]
         struct Granted {
             access_token: String,
@@ -86,14 +87,14 @@ impl Exchange {
         }
 
         let (address, asked) = (&self.address, Instant::now());
-        let answer =
-            Answer::to(http.post(address.clone()).form(&self.form)).await.map_err(|cause| {
-                error!(
-                    IoError,
-                    "could not reach the OAuth2 server at {address}: {}",
-                    root_cause(&cause)
-                )
-            })?;
+        let request = http.request(Method::POST, address.as_str()).form(&self.form);
+        let answer = http.send(request).await.map_err(|cause| {
+            error!(
+                IoError,
+                "could not reach the OAuth2 server at {address}: {}",
+                root_cause(&cause)
+            )
+        })?;
         let Ok(Granted { access_token, expires_in }) = serde_json::from_slice(&answer.body) else {
             let cause = answer.cause();
             return Err(error!(

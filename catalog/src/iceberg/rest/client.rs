@@ -1,6 +1,7 @@
 //! Requests to a REST catalog: its configuration, routes, retries and failures.
 
 mod change;
+mod redirect;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +13,8 @@ use itertools::Itertools;
 use lakegate_cache::Meter;
 use lakegate_sql::{Error, Result, error};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::header::{ETAG, HeaderMap, HeaderValue, IF_NONE_MATCH};
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
@@ -21,6 +22,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 pub(super) use self::change::Change;
+pub(super) use self::redirect::Http;
 use super::RestConfig;
 use super::auth::Authenticator;
 use crate::config::duration;
@@ -42,7 +44,7 @@ pub(super) struct Client {
     pub(super) config: RestConfig,
     pub(super) address: Url,
     timeout: Duration,
-    http: reqwest::Client,
+    http: Http,
     authenticator: Authenticator,
     server: Mutex<Option<(Instant, Arc<ServerConfig>)>>,
 }
@@ -73,6 +75,8 @@ pub(super) struct Answer {
     pub(super) status: StatusCode,
     pub(super) etag: Option<HeaderValue>,
     pub(super) body: Bytes,
+    /// Where a redirect leads.
+    target: Option<Url>,
 }
 
 impl Client {
@@ -89,9 +93,10 @@ impl Client {
         let http = reqwest::Client::builder()
             .user_agent(concat!("lakegate/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers.ok_or_else(|| invalid("a header is not valid in HTTP"))?)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .build()
-            .map_err(|cause| invalid(&cause.to_string()))?;
+            .connect_timeout(CONNECT_TIMEOUT);
+        let has_secrets =
+            config.token.is_some() || config.credential.is_some() || !config.headers.is_empty();
+        let http = Http::new(http, has_secrets).map_err(|cause| invalid(&cause.to_string()))?;
         let authenticator = Authenticator::new(&config, &address).map_err(invalid)?;
         let server = Mutex::default();
         Ok(Self { name: name.to_owned(), config, address, timeout, http, authenticator, server })
@@ -105,7 +110,7 @@ impl Client {
             {
                 return Ok(Arc::clone(server));
             }
-            let mut request = self.http.get(join(&self.address, "v1/config"));
+            let mut request = self.http.request(Method::GET, &join(&self.address, "v1/config"));
             if let Some(warehouse) = &self.config.warehouse {
                 request = request.query(&[("warehouse", warehouse)]);
             }
@@ -135,7 +140,7 @@ impl Client {
         if !server.offers(route) {
             return Err(self.not_offered(route.endpoint()));
         }
-        let mut request = self.http.get(self.url(&server, route));
+        let mut request = self.http.request(Method::GET, &self.url(&server, route));
         if let Some(page) = page {
             request = request.query(&[("pageToken", page)]);
         }
@@ -178,7 +183,13 @@ impl Client {
             )
             .with_hint("Check its token or credential."),
             403 => error!(InsufficientPrivilege, "catalog \"{name}\" denied access: {cause}"),
-            _ => error!(IoError, "catalog \"{name}\" at {address} failed: {cause}"),
+            _ => {
+                let error = error!(IoError, "catalog \"{name}\" at {address} failed: {cause}");
+                match answer.target {
+                    Some(_) => error.with_hint("If the catalog has moved there, change its uri."),
+                    None => error,
+                }
+            }
         })
     }
 
@@ -213,7 +224,7 @@ impl Client {
                 attempt = attempt.bearer_auth(token);
             }
             meter.catalog_calls.fetch_add(1, Ordering::Relaxed);
-            let outcome = Answer::to(attempt).await;
+            let outcome = self.http.send(attempt).await;
             let transient = match outcome.as_ref().map(|answer| answer.status.as_u16()) {
                 Ok(401 | AUTHENTICATION_TIMEOUT)
                     if may_renew && self.authenticator.discard(token.as_deref()).await =>
@@ -295,14 +306,13 @@ impl Route<'_> {
 }
 
 impl Answer {
-    pub(super) async fn to(request: RequestBuilder) -> reqwest::Result<Self> {
-        let response = request.send().await?;
-        let (status, etag) = (response.status(), response.headers().get(ETAG).cloned());
-        Ok(Self { status, etag, body: response.bytes().await? })
-    }
-
     /// The status, with the message of an Iceberg or OAuth2 error.
     pub(super) fn cause(&self) -> String {
+        if let Some(target) = &self.target {
+            // The rest of an address may hold a secret.
+            let (origin, path) = (target.origin().ascii_serialization(), target.path());
+            return format!("it redirects to {origin}{path} (HTTP {})", self.status.as_u16());
+        }
         let body: Json = serde_json::from_slice(&self.body).unwrap_or_default();
         let places = [&body["error"]["message"], &body["error_description"], &body["error"]];
         match places.into_iter().find_map(Json::as_str) {

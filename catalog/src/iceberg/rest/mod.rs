@@ -3,9 +3,14 @@
 mod auth;
 mod client;
 mod config;
+mod create;
+mod drop;
 mod listing;
 mod registrar;
+mod reservation;
 mod storage;
+mod updates;
+mod view;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -24,6 +29,7 @@ use serde_json::Value as Json;
 
 use self::client::{Answer, Client, Route};
 pub use self::config::RestConfig;
+use self::reservation::Reservations;
 use self::storage::Access;
 use super::cache::Cached;
 use super::metadata::Metadata;
@@ -48,6 +54,7 @@ pub struct RestCatalog {
     names: Answers<Arc<[String]>>,
     /// Absence is kept too: a search path asks for it all the time.
     loaded: Answers<Option<Loaded>>,
+    reservations: Reservations,
     hasher: RandomState,
 }
 
@@ -75,11 +82,15 @@ impl RestCatalog {
             environment: Arc::new(environment.with_s3(config.s3.clone())),
             client: Arc::new(Client::new(name, config)?),
             namespaces: Arc::default(),
+            reservations: Reservations::default(),
             hasher: RandomState::new(),
         })
     }
 
     async fn load(&self, name: &TableName, lookup: &Lookup) -> Result<Option<Loaded>> {
+        if self.reservations.hides(name) {
+            return Ok(None);
+        }
         let (key, freshness) = (format!("{name:?}"), lookup.freshness(Duration::ZERO));
         let (this, name, lookup) = (self.clone(), name.clone(), lookup.clone());
         let fetch = move || async move {
@@ -188,7 +199,9 @@ impl Catalog for RestCatalog {
                 names.iter().map(|name| TableEntry { name: name.clone(), is_view }).collect_vec(),
             )
         };
-        let (tables, views) = futures::try_join!(list(false), list(true))?;
+        let (mut tables, views) = futures::try_join!(list(false), list(true))?;
+        let hidden = self.reservations.hidden_in(schema);
+        tables.retain(|table| !hidden.contains(&table.name));
         Ok([tables, views].concat())
     }
 

@@ -1,24 +1,36 @@
-//! Changes a REST catalog, which applies a list of updates if a list of requirements holds.
+//! Changes a REST catalog. A change counts as made once the catalog shows it, whatever its status says.
 
 use async_trait::async_trait;
-use iceberg::spec::{MAIN_BRANCH, TableMetadata};
-use iceberg::{TableRequirement as Requirement, TableUpdate as Update};
-use lakegate_cache::Meter;
+use iceberg::spec::TableMetadata;
+use lakegate_cache::{Meter, Stores};
 use lakegate_sql::{Error, Result, bail, error};
 use reqwest::StatusCode;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
 
 use super::client::{Answer, Change, Route};
 use super::storage::Access;
-use super::{RestCatalog, is_addressable, may_mean_bad_name};
+use super::{RestCatalog, is_addressable, may_mean_bad_name, updates};
 use crate::iceberg::IcebergView;
 use crate::iceberg::write::{
-    Outcome, Proposal, Registrar, Stored, duplicate_schema, missing_schema, overtaken,
-    schema_in_use,
+    Disposal, Outcome, Proposal, Registered, Registrar, Stored, duplicate_schema, missing_schema,
+    overtaken, schema_in_use,
 };
 use crate::{Catalog, Lookup, TableName};
 
-const LAST_ADDED: i32 = -1;
+/// Which table an answer holds.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Identity {
+    pub(super) metadata: Identified,
+    pub(super) metadata_location: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Identified {
+    pub(super) table_uuid: Option<String>,
+}
 
 impl RestCatalog {
     async fn levels(&self, schema: &str, table: Option<&str>) -> Result<Vec<String>> {
@@ -31,17 +43,138 @@ impl RestCatalog {
             .ok_or_else(|| error!(InvalidName, "a REST catalog cannot have this name"))
     }
 
-    async fn stored(&self, answer: &Answer, levels: &[String], table: &str) -> Result<Stored> {
-        let (client, environment) = (&self.client, &self.environment);
-        let (access, server) =
-            (client.decode::<Access>(answer)?, client.server(&Meter::default()).await?);
-        let stores = access.stores(&environment.stores, &server, client, (levels, table))?;
-        let json = client.table_metadata(answer)?;
-        Stored::parse(json.as_bytes(), &stores, &environment.iceberg)
+    pub(super) async fn levels_of(&self, name: &TableName) -> Result<Vec<String>> {
+        self.levels(&name.schema, Some(&name.table)).await
     }
 
-    fn succeeded(&self, answer: &Answer) -> Result<()> {
-        if answer.status.is_success() { Ok(()) } else { Err(self.client.failure(answer)) }
+    pub(super) async fn ask_for_table(
+        &self,
+        levels: &[String],
+        name: &TableName,
+    ) -> Result<Answer> {
+        self.client.get(Route::Table(levels, &name.table), None, None, &Meter::default()).await
+    }
+
+    pub(super) async fn is_listed(&self, name: &TableName) -> Result<bool> {
+        Ok(self.list_tables(&name.schema, &Lookup::default()).await?.contains(&name.table))
+    }
+
+    /// Whether the answer means that nothing has the name. A view is refused.
+    pub(super) async fn is_absent(
+        &self,
+        answer: &Answer,
+        levels: &[String],
+        name: &TableName,
+    ) -> Result<bool> {
+        let is_absent = answer.status == StatusCode::NOT_FOUND
+            || (may_mean_bad_name(answer.status) && self.is_listed(name).await == Ok(false));
+        if answer.status == StatusCode::NOT_FOUND
+            && self.view_metadata(levels, &name.table, &Meter::default()).await?.is_some()
+        {
+            bail!(WrongObjectType, "\"{name}\" is not a table");
+        }
+        Ok(is_absent)
+    }
+
+    pub(super) async fn stores(
+        &self,
+        answer: &Answer,
+        levels: &[String],
+        name: &TableName,
+    ) -> Result<Stores> {
+        let (client, environment, table) = (&self.client, &self.environment, name.table.as_str());
+        let (access, server) =
+            (client.decode::<Access>(answer)?, client.server(&Meter::default()).await?);
+        access.stores(&environment.stores, &server, client, (levels, table))
+    }
+
+    pub(super) async fn stored(
+        &self,
+        answer: &Answer,
+        levels: &[String],
+        name: &TableName,
+    ) -> Result<Stored> {
+        let stores = self.stores(answer, levels, name).await?;
+        let json = self.client.table_metadata(answer)?;
+        Stored::parse(json.as_bytes(), &stores, &self.environment.iceberg)
+    }
+
+    /// Succeeds if the answer to a change `shows` it, or else a `look` at the catalog does.
+    pub(super) async fn confirm(
+        &self,
+        change: &str,
+        sent: Result<Answer>,
+        shows: impl Fn(&Answer) -> bool,
+        look: impl Future<Output = Result<bool>>,
+    ) -> Result<()> {
+        let cause = match sent {
+            Ok(answer) if !answer.status.is_success() => return Err(self.client.failure(&answer)),
+            Ok(answer) if shows(&answer) => return Ok(()),
+            Ok(_) => self.not_shown(),
+            Err(cause) => cause,
+        };
+        if look.await == Ok(true) { Ok(()) } else { Err(unknown_outcome(change, &cause)) }
+    }
+
+    pub(super) fn not_shown(&self) -> Error {
+        error!(
+            IoError,
+            "catalog \"{}\" reported success, but does not show the change", self.client.name
+        )
+    }
+
+    async fn has_schema(&self, schema: &str) -> Result<bool> {
+        Ok(self.schemas(&Lookup::default()).await?.iter().any(|name| name == schema))
+    }
+
+    async fn commit(&self, name: &TableName, proposal: &Proposal<'_>) -> Result<Outcome> {
+        let levels = self.levels_of(name).await?;
+        let body = json!({
+            "identifier": {"namespace": levels, "name": name.table},
+            "requirements": updates::requirements(proposal)?,
+            "updates": updates::updates(proposal)?,
+        });
+        let answer =
+            match self.client.change(Change::Commit(&levels, &name.table), Some(&body)).await? {
+                Ok(answer) => answer,
+                Err(cause) => return Ok(Outcome::Unknown(cause)),
+            };
+        match answer.status {
+            status if status.is_success() => {
+                let json = self.client.table_metadata(&answer).ok();
+                Ok(match json.and_then(|json| serde_json::from_str(json).ok()) {
+                    Some(table) if proposal.is_in(&table) => Outcome::Acknowledged,
+                    _ => Outcome::Unknown(self.not_shown()),
+                })
+            }
+            StatusCode::CONFLICT => Ok(Outcome::Conflict),
+            // No requirement covers a sequence number that another branch has taken, and Java
+            // refuses the update instead.
+            StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND | StatusCode::UNPROCESSABLE_ENTITY
+                if !proposal.is_new && self.has_changed(name, proposal.base).await =>
+            {
+                Ok(Outcome::Conflict)
+            }
+            _ => Err(self.client.failure(&answer)),
+        }
+    }
+
+    async fn has_changed(&self, name: &TableName, base: &Stored) -> bool {
+        let now = Registrar::load(self, name).await;
+        now.is_ok_and(|now| now.is_none_or(|now| now.metadata != base.metadata))
+    }
+
+    /// Commits to a table that was created when it was placed, and may need nothing more.
+    async fn complete(&self, name: &TableName, proposal: &Proposal<'_>) -> Result<Outcome> {
+        if !proposal.is_in(&proposal.base.metadata) {
+            return self.commit(name, proposal).await;
+        }
+        match Registrar::load(self, name).await? {
+            Some(now) if now.metadata.uuid() == proposal.metadata.uuid() => {
+                Ok(Outcome::Acknowledged)
+            }
+            _ => Err(overtaken("create", name)),
+        }
     }
 }
 
@@ -50,182 +183,101 @@ impl Registrar for RestCatalog {
     async fn create_schema(&self, schema: &str, location: Option<&str>) -> Result<()> {
         let properties = location.map_or(json!({}), |location| json!({"location": location}));
         let body = json!({"namespace": self.levels(schema, None).await?, "properties": properties});
-        match self.client.change(Change::CreateNamespace, Some(&body)).await?? {
-            answer if answer.status == StatusCode::CONFLICT => Err(duplicate_schema(schema)),
-            answer => self.succeeded(&answer),
+        let sent = self.client.change(Change::CreateNamespace, Some(&body)).await?;
+        if sent.as_ref().is_ok_and(|answer| answer.status == StatusCode::CONFLICT) {
+            return Err(duplicate_schema(schema));
         }
+        let shows = |answer: &Answer| {
+            self.client.decode::<Json>(answer).is_ok_and(|it| it["namespace"] == body["namespace"])
+        };
+        let change = format!("creating schema \"{schema}\"");
+        self.confirm(&change, sent, shows, self.has_schema(schema)).await
     }
 
     async fn drop_schema(&self, schema: &str) -> Result<()> {
+        self.reservations.settle(|reserved| reserved.schema == schema).await;
         let levels = self.levels(schema, None).await?;
-        let answer = self.client.change(Change::DropNamespace(&levels), None).await??;
-        match answer.status {
-            StatusCode::NOT_FOUND => Err(missing_schema(schema)),
-            StatusCode::CONFLICT => Err(schema_in_use(schema)),
-            _ => self.succeeded(&answer),
+        let sent = self.client.change(Change::DropNamespace(&levels), None).await?;
+        match sent.as_ref().map(|answer| answer.status) {
+            Ok(StatusCode::NOT_FOUND) => return Err(missing_schema(schema)),
+            Ok(StatusCode::CONFLICT) => return Err(schema_in_use(schema)),
+            _ => {}
         }
+        let look = async { Ok(!self.has_schema(schema).await?) };
+        self.confirm(&format!("dropping schema \"{schema}\""), sent, shows_drop, look).await
     }
 
     async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
-        let levels = self.levels(&name.schema, Some(&name.table)).await?;
-        let answer = self
-            .client
-            .get(Route::Table(&levels, &name.table), None, None, &Meter::default())
-            .await?;
-        match answer.status {
-            StatusCode::NOT_FOUND => {
-                match self.view_metadata(&levels, &name.table, &Meter::default()).await? {
-                    Some(_) => bail!(WrongObjectType, "\"{name}\" is not a table"),
-                    None => Ok(None),
-                }
-            }
-            status if may_mean_bad_name(status) && self.lacks(name, &Lookup::default()).await => {
-                Ok(None)
-            }
-            _ => self.stored(&answer, &levels, &name.table).await.map(Some),
+        if self.reservations.hides(name) {
+            return Ok(None);
         }
+        let levels = self.levels_of(name).await?;
+        let answer = self.ask_for_table(&levels, name).await?;
+        if self.is_absent(&answer, &levels, name).await? {
+            return Ok(None);
+        }
+        self.stored(&answer, &levels, name).await.map(Some)
     }
 
     async fn place(&self, name: &TableName, table: TableMetadata) -> Result<Stored> {
-        // Some catalogs would make the namespace up.
-        if self.schemas(&Lookup::default()).await.is_ok_and(|all| !all.contains(&name.schema)) {
-            return Err(missing_schema(&name.schema));
-        }
-        let levels = self.levels(&name.schema, Some(&name.table)).await?;
-        let mut body = json!({
-            "name": name.table,
-            "schema": table.current_schema().as_ref(),
-            "partition-spec": table.default_partition_spec().as_ref(),
-            "write-order": table.default_sort_order().as_ref(),
-            "properties": table.properties(),
-            "stage-create": true,
-        });
-        body["properties"]["format-version"] = "2".into();
-        if !table.location().is_empty() {
-            body["location"] = table.location().into();
-        }
-        let answer = self.client.change(Change::CreateTable(&levels), Some(&body)).await??;
-        match answer.status {
-            StatusCode::NOT_FOUND => return Err(missing_schema(&name.schema)),
-            StatusCode::CONFLICT => {
-                bail!(DuplicateTable, "relation \"{}\" already exists", name.table)
-            }
-            _ => {}
-        }
-        let staged = self.stored(&answer, &levels, &name.table).await?;
-        let mut added = staged.metadata.properties().clone();
-        added.retain(|key, _| key != "format-version" && !table.properties().contains_key(key));
-        let table = table.into_builder(None).assign_uuid(staged.metadata.uuid());
-        let table = table.set_location(staged.metadata.location().to_owned()).set_properties(added);
-        let table = table.and_then(|table| table.build()).map_err(Error::internal)?;
-        Ok(Stored { metadata: table.metadata, ..staged })
+        self.stage(name, table).await
     }
 
     async fn swap(&self, name: &TableName, proposal: &mut Proposal<'_>) -> Result<Outcome> {
-        let base = &proposal.base.metadata;
-        let (requirements, mut updates) = match proposal.is_new {
-            true => (vec![Requirement::NotExist], creation(base)),
-            false => (unchanged(base), Vec::new()),
+        let Some(reservation) = &proposal.base.reservation else {
+            return self.commit(name, proposal).await;
         };
-        updates.extend(proposal.updates.iter().cloned());
-        let levels = self.levels(&name.schema, Some(&name.table)).await?;
-        let identifier = json!({"namespace": levels, "name": name.table});
-        let body =
-            json!({"identifier": identifier, "requirements": requirements, "updates": updates});
-        match self.client.change(Change::Commit(&levels, &name.table), Some(&body)).await? {
-            Err(cause) => Ok(Outcome::Unknown(cause)),
-            Ok(answer) if answer.status == StatusCode::CONFLICT => Ok(Outcome::Conflict),
-            Ok(answer) => self.succeeded(&answer).map(|()| Outcome::Acknowledged),
+        reservation.keep(true);
+        let outcome = self.complete(name, proposal).await;
+        match outcome {
+            Err(_) => reservation.keep(false),
+            // The commit may yet turn out to be in the table, which is then not empty and stays.
+            Ok(Outcome::Conflict) => reservation.keep(!updates::adds_snapshot(proposal)),
+            Ok(_) => {}
         }
+        outcome
     }
 
-    async fn forget(&self, name: &TableName, table: &Stored) -> Result<bool> {
-        let levels = self.levels(&name.schema, Some(&name.table)).await?;
-        // The request can only name the table, and another may have taken the name.
-        let now = Registrar::load(self, name).await?;
-        if now.is_none_or(|now| now.metadata.uuid() != table.metadata.uuid()) {
-            return Err(overtaken("drop", name));
-        }
-        let drop = |purge| self.client.change(Change::DropTable(&levels, &name.table, purge), None);
-        let purges = table.owns_files() && !table.borrows_files();
-        let mut answer = drop(purges).await??;
-        // Some catalogs let nobody purge.
-        if purges && matches!(answer.status.as_u16(), 400 | 403) {
-            answer = drop(false).await??;
-        }
-        self.succeeded(&answer).map(|()| table.borrows_files())
+    async fn find(&self, name: &TableName) -> Result<Option<Registered>> {
+        if self.reservations.hides(name) { Ok(None) } else { self.registered(name).await }
+    }
+
+    async fn forget(
+        &self,
+        name: &TableName,
+        table: &Registered,
+        may_purge: bool,
+    ) -> Result<Disposal> {
+        self.unregister(name, table, may_purge).await
     }
 
     async fn put_view(&self, name: &TableName, view: &IcebergView, replaces: bool) -> Result<()> {
-        let levels = self.levels(&name.schema, Some(&name.table)).await?;
-        let old = match replaces {
-            true => self.view_metadata(&levels, &name.table, &Meter::default()).await?,
-            false => None,
-        };
-        let (schema, mut version) = view.after(old.as_ref().unwrap_or_default())?;
-        let (change, body) = match old {
-            None => {
-                let body = json!({"name": name.table, "schema": schema, "view-version": version, "properties": {}});
-                (Change::CreateView(&levels), body)
-            }
-            Some(old) => {
-                version["schema-id"] = LAST_ADDED.into();
-                let body = json!({
-                    "requirements": [{"type": "assert-view-uuid", "uuid": old["view-uuid"]}],
-                    "updates": [
-                        {"action": "add-schema", "schema": schema},
-                        {"action": "add-view-version", "view-version": version},
-                        {"action": "set-current-view-version", "view-version-id": LAST_ADDED},
-                    ],
-                });
-                (Change::ReplaceView(&levels, &name.table), body)
-            }
-        };
-        let answer = self.client.change(change, Some(&body)).await??;
-        match answer.status {
-            StatusCode::NOT_FOUND => Err(missing_schema(&name.schema)),
-            StatusCode::CONFLICT => Err(overtaken("create", name)),
-            _ => self.succeeded(&answer),
-        }
+        self.write_view(name, view, replaces).await
     }
 
     async fn drop_view(&self, name: &TableName) -> Result<()> {
-        let levels = self.levels(&name.schema, Some(&name.table)).await?;
-        self.succeeded(&self.client.change(Change::DropView(&levels, &name.table), None).await??)
+        let levels = self.levels_of(name).await?;
+        let sent = self.client.change(Change::DropView(&levels, &name.table), None).await?;
+        let look = async {
+            let view = Route::View(&levels, &name.table);
+            Ok(self.client.get(view, None, None, &Meter::default()).await?.status
+                == StatusCode::NOT_FOUND)
+        };
+        self.confirm(&format!("dropping view \"{name}\""), sent, shows_drop, look).await
     }
 }
 
-fn unchanged(table: &TableMetadata) -> Vec<Requirement> {
-    vec![
-        Requirement::UuidMatch { uuid: table.uuid() },
-        Requirement::RefSnapshotIdMatch {
-            r#ref: MAIN_BRANCH.into(),
-            snapshot_id: table.current_snapshot_id(),
-        },
-        Requirement::CurrentSchemaIdMatch { current_schema_id: table.current_schema_id() },
-        Requirement::LastAssignedFieldIdMatch { last_assigned_field_id: table.last_column_id() },
-        Requirement::DefaultSpecIdMatch { default_spec_id: table.default_partition_spec_id() },
-        Requirement::LastAssignedPartitionIdMatch {
-            last_assigned_partition_id: table.last_partition_id(),
-        },
-        Requirement::DefaultSortOrderIdMatch {
-            default_sort_order_id: table.default_sort_order_id(),
-        },
-    ]
+/// The protocol's own answer to a drop, which no login page or other stray success has.
+fn shows_drop(answer: &Answer) -> bool {
+    answer.status == StatusCode::NO_CONTENT
 }
 
-/// The updates that make a table out of nothing.
-fn creation(table: &TableMetadata) -> Vec<Update> {
-    vec![
-        Update::AssignUuid { uuid: table.uuid() },
-        Update::UpgradeFormatVersion { format_version: table.format_version() },
-        Update::AddSchema { schema: table.current_schema().as_ref().clone() },
-        Update::SetCurrentSchema { schema_id: LAST_ADDED },
-        Update::AddSpec { spec: table.default_partition_spec().as_ref().clone().into_unbound() },
-        Update::SetDefaultSpec { spec_id: LAST_ADDED },
-        Update::AddSortOrder { sort_order: table.default_sort_order().as_ref().clone() },
-        Update::SetDefaultSortOrder { sort_order_id: LAST_ADDED.into() },
-        Update::SetLocation { location: table.location().to_owned() },
-        Update::SetProperties { updates: table.properties().clone() },
-    ]
+/// Whether a catalog may mean that it lacks an option which the request has.
+pub(super) fn is_declined(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 400 | 405 | 406 | 422 | 501)
+}
+
+pub(super) fn unknown_outcome(change: &str, cause: &Error) -> Error {
+    error!(TransactionResolutionUnknown, "the outcome of {change} is unknown: {}", cause.message)
+        .with_hint("Look at the catalog before you try again.")
 }

@@ -37,12 +37,12 @@ pub use self::data::{DataWriter, NewFiles};
 pub use self::definition::stored_column;
 pub(super) use self::definition::view_schema;
 pub use self::draft::{Draft, Revision};
-pub use self::drop::drop_table;
+pub use self::drop::{Disposal, Registered, drop_table};
 pub use self::layout::Layout;
 pub use self::proposal::Proposal;
 pub use self::registrar::{Outcome, Registrar, Stored};
 pub(crate) use self::registrar::{
-    duplicate_schema, harmless, missing_schema, overtaken, schema_in_use,
+    Reservation, duplicate_schema, harmless, missing_schema, overtaken, schema_in_use,
 };
 pub use self::row_ids::{POSITION_BITS, RowIds};
 use crate::TableName;

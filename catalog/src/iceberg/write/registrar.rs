@@ -1,18 +1,20 @@
 //! What a catalog must offer for its tables to be written.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use iceberg::spec::TableMetadata;
 use lakegate_cache::Stores;
-use lakegate_sql::{Error, Result, error};
+use lakegate_sql::{Error, Result, SqlState, error};
 
+use super::drop::{Disposal, Registered};
 use super::invalid;
 use super::proposal::{Proposal, encode};
 use crate::iceberg::metadata::{Metadata, Reference, inflate};
 use crate::iceberg::version::Version;
 use crate::iceberg::{IcebergView, MetadataCache};
-use crate::{Catalog, TableName, store_error};
+use crate::{Catalog, Environment, TableName, store_error};
 
 /// A catalog that keeps track of Iceberg tables. None of its answers comes from a cache.
 #[async_trait]
@@ -26,14 +28,24 @@ pub trait Registrar: Catalog {
     /// A table as it is now. One that is not Iceberg's is refused, and a view with 42809.
     async fn load(&self, name: &TableName) -> Result<Option<Stored>>;
 
-    /// Finds a place for a new table, unless it has a location. Nobody sees the table yet.
+    /// Finds a place for a new table, unless it has a location. Nobody sees the table yet,
+    /// unless the catalog needs a [`Reservation`].
     async fn place(&self, name: &TableName, table: TableMetadata) -> Result<Stored>;
 
     /// Applies a proposal whole or not at all. An error means that it never will be applied.
     async fn swap(&self, name: &TableName, proposal: &mut Proposal<'_>) -> Result<Outcome>;
 
-    /// Forgets a table, and says whether deleting its files is left to us.
-    async fn forget(&self, name: &TableName, table: &Stored) -> Result<bool>;
+    /// A table as [`Self::load`] finds it, but even if it is broken or cannot be written.
+    async fn find(&self, name: &TableName) -> Result<Option<Registered>>;
+
+    /// Forgets a table that was just found. If it `may_purge`, a catalog that can is asked to
+    /// delete all that the table reaches.
+    async fn forget(
+        &self,
+        name: &TableName,
+        table: &Registered,
+        may_purge: bool,
+    ) -> Result<Disposal>;
 
     /// Creates a view, or gives one that exists a new version.
     async fn put_view(&self, name: &TableName, view: &IcebergView, replaces: bool) -> Result<()>;
@@ -50,6 +62,13 @@ pub struct Stored {
     pub(crate) file: Option<String>,
     pub(crate) stores: Stores,
     pub(crate) cache: MetadataCache,
+    pub(crate) reservation: Option<Arc<dyn Reservation>>,
+}
+
+/// A new table that its catalog already has, empty, since it could not be placed otherwise.
+/// It is dropped from the catalog once nothing holds this, unless it is kept.
+pub(crate) trait Reservation: Debug + Send + Sync {
+    fn keep(&self, keep: bool);
 }
 
 /// What became of a [`Proposal`].
@@ -66,18 +85,44 @@ pub enum Outcome {
 }
 
 impl Stored {
+    fn new(metadata: TableMetadata, stores: &Stores, cache: &MetadataCache) -> Self {
+        let (stores, cache) = (stores.clone(), cache.clone());
+        Self { metadata, file: None, stores, cache, reservation: None }
+    }
+
     pub(crate) fn parse(content: &[u8], stores: &Stores, cache: &MetadataCache) -> Result<Self> {
         let json = inflate(content)?;
         let metadata = serde_json::from_slice(&json).map_err(|cause| {
             Error::unsupported("writing a table with this metadata")
                 .with_detail(format!("{cause}."))
         })?;
-        Ok(Self { metadata, file: None, stores: stores.clone(), cache: cache.clone() })
+        Ok(Self::new(metadata, stores, cache))
     }
 
     pub(crate) async fn read(file: &str, stores: &Stores, cache: &MetadataCache) -> Result<Self> {
         let content = stores.read(file).await.map_err(store_error)?;
         Ok(Self { file: Some(file.to_owned()), ..Self::parse(&content, stores, cache)? })
+    }
+
+    /// The table whose metadata file `pointer` gives. Later commits may delete that file before
+    /// it is read.
+    pub(crate) async fn follow<F: Future<Output = Result<Option<String>>>>(
+        pointer: impl Fn() -> F,
+        environment: &Environment,
+    ) -> Result<Option<Self>> {
+        let mut next = pointer().await?;
+        while let Some(file) = next {
+            match Self::read(&file, &environment.stores, &environment.iceberg).await {
+                Err(error) if error.state == SqlState::UndefinedFile => {
+                    next = pointer().await?;
+                    if next == Some(file) {
+                        return Err(error);
+                    }
+                }
+                read => return read.map(Some),
+            }
+        }
+        Ok(None)
     }
 
     /// A new table, in a folder of its own within `parent` unless it has a location.
@@ -94,7 +139,7 @@ impl Stored {
             let moved = metadata.into_builder(None).set_location(location).build();
             metadata = moved.map_err(invalid)?.metadata;
         }
-        Ok(Self { metadata, file: None, stores: stores.clone(), cache: cache.clone() })
+        Ok(Self::new(metadata, stores, cache))
     }
 
     /// What reading makes of `metadata`, were `snapshot` its current one.
@@ -113,6 +158,12 @@ impl Stored {
 
     pub(super) fn current(&self) -> Result<Version> {
         self.version(&self.metadata, self.metadata.current_snapshot_id())
+    }
+
+    /// The snapshot of each branch and tag, which the iceberg crate does not list.
+    pub(crate) fn references(&self) -> Result<Vec<(String, i64)>> {
+        let metadata = self.current()?.metadata;
+        Ok(metadata.refs.iter().map(|(name, it)| (name.clone(), it.snapshot_id)).collect())
     }
 }
 

@@ -1,7 +1,7 @@
 //! `DROP TABLE`.
 
 use lakegate_catalog::TableName;
-use lakegate_catalog::iceberg::write::{self, Registrar, Stored};
+use lakegate_catalog::iceberg::write::{self, Registered, Registrar};
 use lakegate_sql::syntax::write::Write;
 use lakegate_sql::{Result, bail};
 
@@ -12,7 +12,7 @@ use crate::session::Session;
 /// A table that the transaction's end is to drop.
 pub(super) struct Dropping {
     pub(super) name: TableName,
-    table: Stored,
+    table: Registered,
 }
 
 impl Dropping {
@@ -21,14 +21,14 @@ impl Dropping {
         &self,
         registrar: &dyn Registrar,
     ) -> Result<Vec<lakegate_sql::Error>> {
-        write::drop_table(registrar, &self.name, &self.table).await.map(|()| Vec::new())
+        write::drop_table(registrar, &self.name, &self.table).await.map(Vec::from_iter)
     }
 }
 
 impl Session {
     pub(super) async fn drop_table(&mut self, write: &Write) -> Result<()> {
         let load = |to: Destination, name: TableName| async move {
-            Ok(to.registrar.load(&name).await?.map(|table| (name, table)))
+            Ok(to.registrar.find(&name).await?.map(|table| (name, table)))
         };
         let (destination, found) = self.find(&write.target, load).await?;
         let found = match found {

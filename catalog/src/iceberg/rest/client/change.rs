@@ -65,7 +65,7 @@ impl Client {
             if let Some(token) = &token {
                 request = request.bearer_auth(token);
             }
-            let answer = match Answer::to(request).await {
+            let answer = match self.http.send(request).await {
                 Ok(answer) => answer,
                 Err(cause) if cause.is_connect() => {
                     return Err(self.unreachable(&root_cause(&cause)));
@@ -78,7 +78,8 @@ impl Client {
                 {
                     may_renew = false;
                 }
-                408 | 500.. => return Ok(Err(self.failure(&answer))),
+                // These two redirects may be a server's way to say that it has acted.
+                302 | 303 | 408 | 500 | 502.. => return Ok(Err(self.failure(&answer))),
                 _ => return Ok(Ok(answer)),
             }
         }
