@@ -1,7 +1,7 @@
 //! Drops a table from a REST catalog, even one whose metadata the catalog cannot read.
 
 use lakegate_cache::Stores;
-use lakegate_sql::{Result, error};
+use lakegate_sql::{Result, SqlState, error};
 use reqwest::StatusCode;
 
 use super::RestCatalog;
@@ -12,12 +12,11 @@ use crate::iceberg::write::{Disposal, Registered, Stored, overtaken};
 
 /// How catalogs say that a metadata file is gone or garbled. The protocol has no status for that,
 /// and any other failure may pass.
-const SIGNS_OF_BREAKAGE: [&str; 9] = [
+const SIGNS_OF_BREAKAGE: [&str; 8] = [
     "NotFoundException",
     "NoSuchKey",
     "Location does not exist",
     "File does not exist",
-    "Failed to read file",
     "Cannot parse",
     "Cannot read unsupported version",
     "JsonParseException",
@@ -28,7 +27,7 @@ impl RestCatalog {
     pub(super) async fn registered(&self, name: &TableName) -> Result<Option<Registered>> {
         let levels = self.levels_of(name).await?;
         let answer = self.ask_for_table(&levels, name).await?;
-        if tells_of_breakage(&answer) && self.is_listed(name).await? {
+        if self.tells_of_breakage(&answer).await && self.is_listed(name).await? {
             let cause = error!(DataCorrupted, "its catalog cannot read it: {}", answer.cause());
             return Registered::new(None, Err(cause)).map(Some);
         }
@@ -42,6 +41,24 @@ impl RestCatalog {
             Stored::salvage(json, file.as_deref(), &stores, &self.environment.iceberg)
         });
         Registered::new(metadata.table_uuid, table).map(Some)
+    }
+
+    async fn tells_of_breakage(&self, answer: &Answer) -> bool {
+        if !matches!(answer.status.as_u16(), 400 | 404 | 422 | 500) {
+            return false;
+        }
+        let (body, cause) = (String::from_utf8_lossy(&answer.body), answer.cause());
+        if SIGNS_OF_BREAKAGE.iter().any(|sign| body.contains(sign)) {
+            return true;
+        }
+        // Java says "Failed to read file" of an outage too, but names the file.
+        let Some(file) = cause.split(' ').find(|word| word.ends_with(".metadata.json")) else {
+            return false;
+        };
+        let read = Registered::read(file.to_owned(), &self.environment).await;
+        read.is_ok_and(|it| {
+            it.table.is_err_and(|error| error.state != SqlState::FeatureNotSupported)
+        })
     }
 
     pub(super) async fn unregister(
@@ -96,10 +113,4 @@ impl RestCatalog {
             }
         }
     }
-}
-
-fn tells_of_breakage(answer: &Answer) -> bool {
-    let body = || String::from_utf8_lossy(&answer.body);
-    matches!(answer.status.as_u16(), 400 | 404 | 422 | 500)
-        && SIGNS_OF_BREAKAGE.iter().any(|sign| body().contains(sign))
 }

@@ -1,7 +1,7 @@
 //! Drops a table, however broken it is, and deletes the files that are surely its own.
 
 use lakegate_cache::Stores;
-use lakegate_sql::{Error, Result, SqlState, error};
+use lakegate_sql::{Error, Result, SqlState, bail, error};
 use serde_json::{Value as Json, json};
 use uuid::Uuid;
 
@@ -26,7 +26,7 @@ pub struct Registered {
 /// What a catalog does with the files of a table that it has forgotten.
 #[derive(Debug)]
 pub enum Disposal {
-    /// It deletes those that the table reached.
+    /// It has agreed to delete those that the table reached.
     Purged,
     /// It leaves them for us to delete.
     LeftToUs,
@@ -59,6 +59,10 @@ pub async fn drop_table(
             let (table, mut purge) = purge?;
             match disposal {
                 Disposal::Kept(cause) => return Err(cause),
+                // The catalog may be keeping them so that the drop can be undone.
+                Disposal::Purged if table.has_manifest_list().await => {
+                    bail!(Warning, "its catalog was asked to delete them, and has not yet")
+                }
                 Disposal::Purged => purge.files.retain(|file| table.is_unlogged(file)),
                 Disposal::LeftToUs => {}
             }
@@ -133,6 +137,14 @@ impl Stored {
             malformed(format!("could not parse {}", file.unwrap_or("its metadata")))
         })?;
         Ok(Self { file: file.map(str::to_owned), ..table })
+    }
+
+    /// Whether the store still has the current snapshot's list of manifests.
+    async fn has_manifest_list(&self) -> bool {
+        match self.metadata.current_snapshot() {
+            Some(snapshot) => self.stores.read(snapshot.manifest_list()).await.is_ok(),
+            None => false,
+        }
     }
 
     /// Whether that is a metadata file too old for a catalog to know of it.
