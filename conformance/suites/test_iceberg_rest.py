@@ -11,7 +11,8 @@ import pytest
 from psycopg import errors
 
 import catalogs
-from harness.iceberg.rest import failure, foreign_view
+from harness.fronts import RestFront
+from harness.iceberg.rest import ENDPOINTS_WITH_VIEWS, failure, foreign_view
 from harness.iceberg.table import Table
 
 #: Whatever such a gateway reads from S3, it reads with vended keys.
@@ -205,6 +206,33 @@ def test_a_wrong_credential_is_named_but_not_shown(rest_server, table, connect):
     with pytest.raises(psycopg.Error, match="gave no token: unknown client") as refusal:
         total(connect(credential="me:hunter2"))
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "secret", [{"token": "s3:cret"}, {"credential": "me:s3:cret"}, {"headers.X-Key": "cret"}]
+)
+def test_no_secret_follows_a_redirect_to_another_host(rest_server, table, connect, secret):
+    with RestFront(rest_server.uri) as front:
+        front.intercept = lambda call: (307, b"", {"Location": rest_server.uri + call.path})
+        with pytest.raises(psycopg.Error, match=f"it redirects to {rest_server.uri}/v1/"):
+            total(connect(uri=front.uri, **secret))
+        assert rest_server.requests == []
+        assert total(connect(uri=front.uri)) == 1
+
+
+def test_a_view_goes_back_to_an_earlier_schema_and_version(rest_server, table, connect):
+    rest_server.config["endpoints"] = ENDPOINTS_WITH_VIEWS
+    db = connect()
+    for value in (1, 2, 2, "1.5", 1):
+        db.execute(f"CREATE OR REPLACE VIEW v AS SELECT {value} AS id")
+        assert str(total(db, "v")) == str(value)
+    view = rest_server.views["public", "v"]
+    assert (len(view["schemas"]), len(view["versions"])) == (2, 3)
+
+    rest_server.intercept = lambda request: None if request.method == "GET" else (200, {})
+    for statement in ("CREATE OR REPLACE VIEW v AS SELECT 3 AS id", "DROP VIEW v"):
+        with pytest.raises(errors.TransactionResolutionUnknown):
+            db.execute(statement)
 
 
 def test_a_catalog_that_is_down_fails_alone_and_recovers(rest_server, table, connect):

@@ -79,17 +79,31 @@ def foreign_view(dialect: str, sql: str, **columns: str) -> dict[str, Any]:
     return new_view({"type": "struct", "schema-id": 0, "fields": fields}, version)
 
 
-def update_view(view: dict[str, Any], update: Any) -> None:
-    """An id of -1 means the last that was added."""
-    match update:
-        case {"action": "add-schema", "schema": schema}:
-            view["schemas"].append(schema | {"schema-id": len(view["schemas"])})
-        case {"action": "add-view-version", "view-version": {"schema-id": -1} as version}:
-            view["versions"].append(version | {"schema-id": view["schemas"][-1]["schema-id"]})
-        case {"action": "set-current-view-version", "view-version-id": -1}:
-            view["current-version-id"] = view["versions"][-1]["version-id"]
-        case _:
-            raise ValueError(f"unknown update: {update}")
+def update_view(view: dict[str, Any], updates: Any) -> None:
+    """An id of -1 means the last that was added. As in Java, nothing is added twice."""
+    added = {}
+
+    def add(kind: str, item: dict[str, Any], ignored: set[str]) -> None:
+        items, key = view[f"{kind}s"], f"{kind}-id"
+        compared = item.keys() - ignored - {key}
+        if not any(all(other.get(name) == item[name] for name in compared) for other in items):
+            added[kind] = max(other[key] for other in items) + 1
+            items.append(item | {key: added[kind]})
+
+    def resolve(kind: str, id: int) -> int:
+        return added[kind] if id == -1 else id
+
+    for update in updates:
+        match update:
+            case {"action": "add-schema", "schema": schema}:
+                add("schema", schema, set())
+            case {"action": "add-view-version", "view-version": version}:
+                version["schema-id"] = resolve("schema", version["schema-id"])
+                add("version", version, {"timestamp-ms"})
+            case {"action": "set-current-view-version", "view-version-id": id}:
+                view["current-version-id"] = resolve("version", id)
+            case _:
+                raise ValueError(f"unknown update: {update}")
 
 
 class RestServer:
@@ -216,8 +230,7 @@ class RestServer:
             body, view = json.loads(request.body), self.views[name]
             if any(needed["uuid"] != view["view-uuid"] for needed in body["requirements"]):
                 return failure(409, "it is another view")
-            for update in body["updates"]:
-                update_view(view, update)
+            update_view(view, body["updates"])
         return self._view(name)
 
     def _view(self, name: tuple[str, ...]) -> Reply:
