@@ -14,7 +14,7 @@ use lakegate_cache::Meter;
 use lakegate_sql::{Error, Result, error};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
@@ -110,7 +110,7 @@ impl Client {
             {
                 return Ok(Arc::clone(server));
             }
-            let mut request = self.http.request(Method::GET, &join(&self.address, "v1/config"));
+            let mut request = self.http.get(join(&self.address, "v1/config"));
             if let Some(warehouse) = &self.config.warehouse {
                 request = request.query(&[("warehouse", warehouse)]);
             }
@@ -140,7 +140,7 @@ impl Client {
         if !server.offers(route) {
             return Err(self.not_offered(route.endpoint()));
         }
-        let mut request = self.http.request(Method::GET, &self.url(&server, route));
+        let mut request = self.http.get(self.url(&server, route));
         if let Some(page) = page {
             request = request.query(&[("pageToken", page)]);
         }

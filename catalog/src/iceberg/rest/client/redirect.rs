@@ -22,6 +22,10 @@ impl Http {
         Ok(Self { client: builder.redirect(Policy::none()).build()?, has_secrets })
     }
 
+    pub(super) fn get(&self, url: String) -> RequestBuilder {
+        self.client.get(url)
+    }
+
     pub(in crate::iceberg::rest) fn request(&self, method: Method, url: &str) -> RequestBuilder {
         self.client.request(method, url)
     }
