@@ -178,7 +178,7 @@ def test_waiting_for_a_lock_ends_and_leaves_none(lab, front, hive, start_gateway
 
             waits = threading.Event()
             front.hooks["check_lock"] = lambda real, request: waits.set() or real(request)
-            expiry = pool.submit(outcome, hive.db, "ALTER TABLE t EXECUTE expire_snapshots('0s')")
+            expiry = pool.submit(outcome, hive.db, "ALTER TABLE t EXECUTE expire_snapshots('1ms')")
             assert waits.wait(30)
             hive.db.cancel_safe()
             assert expiry.result() == "57014"

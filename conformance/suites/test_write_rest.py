@@ -128,8 +128,8 @@ def test_a_tag_that_moves_to_an_expiring_snapshot_keeps_it(front, rest):
 
     tag(last)
     before_commit(front, lambda: tag(first))
-    outcome(rest.db, "ALTER TABLE t EXECUTE expire_snapshots('0s')")
-    rest.execute("expire_snapshots('0s')")
+    outcome(rest.db, "ALTER TABLE t EXECUTE expire_snapshots('1ms')")
+    rest.execute("expire_snapshots('1ms')")
     assert [it.snapshot_id for it in rest.pyiceberg("t").snapshots()] == [first, last]
     assert rest.java("t").rows(snapshot=first) == [(0,)]
 
