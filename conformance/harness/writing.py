@@ -9,12 +9,15 @@ from http.client import HTTPConnection
 from pathlib import Path
 from threading import Lock
 from typing import Any, Self
+from urllib.request import urlopen
 from uuid import UUID, uuid4
 
 import psycopg
 from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.sql import SqlCatalog
-from pyiceberg.table import Table
+from pyiceberg.table import CommitTableRequest, Table
+from pyiceberg.table.metadata import TableMetadataUtil
+from pyiceberg.table.update import AssertCreate, update_table_metadata
 
 import clients
 from harness.gateway import Gateway
@@ -175,6 +178,17 @@ class Schema:
 Forward = Callable[[], int]
 
 
+def acknowledgement(table: str, commit: bytes) -> bytes:
+    """What the catalog would answer, were it to apply a commit to the table at that address."""
+    request = CommitTableRequest.model_validate_json(commit)
+    if request.requirements == (AssertCreate(),):
+        return b"{}"
+    with urlopen(table) as answer:
+        base = TableMetadataUtil.parse_obj(json.load(answer)["metadata"])
+    metadata = update_table_metadata(base, request.updates).model_dump_json()
+    return f'{{"metadata": {metadata}}}'.encode()
+
+
 class CommitProxy:
     """Stands before a REST catalog. `on_commit` decides the status that the next commit gets.
 
@@ -202,6 +216,7 @@ class CommitProxy:
                 fault = proxy.on_commit if body and "updates" in json.loads(body) else None
                 if fault:
                     proxy.on_commit = None
+                    answered[0] = acknowledgement(upstream + self.path, body)
                 status = fault(forward) if fault else forward()
                 self.reply(status, answered[0])
 
