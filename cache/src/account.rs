@@ -1,71 +1,123 @@
-//! The settings and keys under which some S3 locations are reached.
+//! The settings and keys under which each location is reached.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use object_store::ObjectStore;
-use object_store::aws::AwsCredentialProvider;
 use parking_lot::Mutex;
 
-use crate::transport::Transport;
-use crate::{S3Config, StoreError};
+use crate::location::{Location, Store};
+use crate::{Digest, Layer, Scope, Settings, StoreError, StoreErrorKind, StoreKind, Vended};
 
 pub(crate) type Client = Arc<dyn ObjectStore>;
 
+/// For each kind of store, a digest of what decides the keys that no [`Layer`] holds.
+pub(crate) type Ambient = [Digest; StoreKind::ALL.len()];
+
+/// What the layers that cover some locations come to.
 pub(crate) struct Account {
-    /// The start of `bucket/key` for the locations that it is for. Empty for all.
-    pub(crate) prefix: String,
-    pub(crate) s3: S3Config,
-    /// Keys that stand in for those of `s3`.
-    vended: Option<AwsCredentialProvider>,
-    made: Mutex<Made>,
+    pub(crate) settings: Settings,
+    /// Keys that stand in for the process's own.
+    pub(crate) vended: Option<Vended>,
+    /// Stands for the store's address and for who asks it. Keys differ in what they may read, so
+    /// whatever is cached is cached under this.
+    pub(crate) identity: Digest,
+    /// Those with vended keys, which go when the keys do.
+    pub(crate) clients: Mutex<HashMap<Store, Client>>,
 }
 
-#[derive(Default)]
-struct Made {
-    /// Asked for each request, and shared by all buckets.
-    keys: Option<AwsCredentialProvider>,
-    /// By bucket.
-    clients: HashMap<String, Client>,
+/// An account for every location.
+pub(crate) struct Accounts {
+    /// For all of each kind of store.
+    widest: [Account; StoreKind::ALL.len()],
+    narrower: BTreeMap<Scope, Account>,
 }
 
-impl Account {
-    pub(crate) fn new(prefix: &str, s3: S3Config, vended: Option<AwsCredentialProvider>) -> Self {
-        let made = Mutex::new(Made { keys: vended.clone(), ..Made::default() });
-        Self { prefix: without_scheme(prefix).to_owned(), s3, vended, made }
-    }
-
-    /// Its settings, with the keys that are vended now.
-    pub(crate) async fn settings(&self) -> Result<S3Config, StoreError> {
-        let Some(vended) = &self.vended else { return Ok(self.s3.clone()) };
-        let keys = vended.get_credential().await?;
-        Ok(S3Config {
-            access_key_id: Some(keys.key_id.clone()),
-            secret_access_key: Some(keys.secret_key.clone()),
-            session_token: keys.token.clone(),
-            ..self.s3.clone()
+impl Accounts {
+    pub(crate) fn of_layers(layers: &[Layer], ambient: &Ambient) -> Self {
+        let mut layers: Vec<_> = layers.iter().collect();
+        layers.sort_by_key(|layer| (layer.rank, &layer.scope));
+        Self::new(layers.iter().map(|layer| &layer.scope), ambient, |scope| {
+            let (mut settings, mut vended) = (Settings::default(), None);
+            for layer in layers.iter().filter(|layer| layer.scope.covers(scope)) {
+                settings = layer.settings.clone().or(settings);
+                if layer.vended.is_some() || layer.settings.s3.has_keys() {
+                    vended = layer.vended.clone();
+                }
+            }
+            (settings, vended)
         })
     }
 
-    pub(crate) fn covers(&self, location: &str) -> bool {
-        // A folder is spelt without the slash that a prefix may end in.
-        let location = without_scheme(location);
-        location.starts_with(&self.prefix) || self.prefix.strip_suffix('/') == Some(location)
+    /// An account for each of `scopes`, and for all of each kind of store.
+    pub(crate) fn new<'a>(
+        scopes: impl Iterator<Item = &'a Scope>,
+        ambient: &Ambient,
+        terms: impl Fn(&Scope) -> (Settings, Option<Vended>),
+    ) -> Self {
+        let account = |scope: &Scope| {
+            let (settings, vended) = terms(scope);
+            Account::new(settings, vended, ambient[scope.kind as usize])
+        };
+        let scopes: BTreeSet<_> = scopes.filter(|it| **it != Scope::all(it.kind)).collect();
+        Self {
+            widest: StoreKind::ALL.map(|kind| account(&Scope::all(kind))),
+            narrower: scopes.into_iter().map(|scope| (scope.clone(), account(scope))).collect(),
+        }
     }
 
-    pub(crate) fn client(&self, bucket: &str, transport: &Transport) -> Result<Client, StoreError> {
-        let mut made = self.made.lock();
-        if let Some(client) = made.clients.get(bucket) {
-            return Ok(Arc::clone(client));
-        }
-        let keys = made.keys.take().map_or_else(|| self.s3.keys(transport), Ok)?;
-        let keys = Arc::clone(made.keys.insert(keys));
-        let client: Client = Arc::new(self.s3.client(bucket, keys, transport.clone())?);
-        made.clients.insert(bucket.to_owned(), Arc::clone(&client));
-        Ok(client)
+    pub(crate) fn at(&self, location: &Location) -> &Account {
+        self.covering(&Scope::of(location))
+    }
+
+    /// The account of the narrowest scope that covers this one.
+    pub(crate) fn covering(&self, scope: &Scope) -> &Account {
+        let found = self.narrower.range(..=scope).rfind(|(known, _)| known.covers(scope));
+        found.map_or(&self.widest[scope.kind as usize], |(_, account)| account)
+    }
+
+    /// Each account, before those whose scopes it covers.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Scope, &Account)> {
+        let widest = StoreKind::ALL.into_iter().map(Scope::all).zip(&self.widest);
+        widest.chain(self.narrower.iter().map(|(scope, account)| (scope.clone(), account)))
     }
 }
 
-fn without_scheme(location: &str) -> &str {
-    location.split_once("://").map_or(location, |(_, rest)| rest)
+impl Account {
+    fn new(settings: Settings, vended: Option<Vended>, ambient: Digest) -> Self {
+        let Settings { s3, customer_key, bars_reads, .. } = &settings;
+        let reader = match &vended {
+            Some(vended) => Digest::of(&(vended.grant, &vended.endpoint)),
+            None if s3.access_key_id.is_some() => Digest::of(&s3.only_keys()),
+            None => Digest::of(&(s3.only_keys(), ambient)),
+        };
+        let identity = Digest::of(&(&s3.endpoint, reader, customer_key, bars_reads));
+        Self { settings, vended, identity, clients: Mutex::default() }
+    }
+
+    /// Refuses an action that would leave a demand unmet.
+    pub(crate) fn permit(&self, verb: &str) -> Result<(), StoreError> {
+        let Settings { bars_reads, bars_writes, .. } = &self.settings;
+        let adds_nothing = matches!(verb, "read" | "list" | "delete");
+        match bars_reads.as_ref().or(bars_writes.as_ref().filter(|_| !adds_nothing)) {
+            None => Ok(()),
+            Some(demand) => Err(unsupported(format!("{demand} is not supported"))),
+        }
+    }
+
+    /// A failure, with the likely reason why the store refused our own keys.
+    pub(crate) fn explain(&self, error: StoreError) -> StoreError {
+        let relies_on_signer = self.settings.has_remote_signer && self.vended.is_none();
+        if !relies_on_signer || error.kind != StoreErrorKind::Denied {
+            return error;
+        }
+        unsupported(format!(
+            "{error}; the catalog offers remote signing, which is not supported: \
+             have it vend keys, or give the gateway keys of its own"
+        ))
+    }
+}
+
+fn unsupported(message: String) -> StoreError {
+    StoreError::new(StoreErrorKind::Unsupported, message)
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use object_store::path::Path;
-use object_store::{GetOptions, GetRange, ObjectStore, Result};
+use object_store::{GetOptions, GetRange, GetResultPayload, ObjectStore, Result};
 
+use crate::Confinement;
 use crate::error::root_cause;
 use crate::transport::Fault;
 
@@ -16,6 +17,7 @@ pub(crate) async fn download(
     key: &Path,
     range: Option<Range<u64>>,
     mut if_match: Option<String>,
+    confinement: &Confinement,
 ) -> Result<Bytes> {
     let mut content = Vec::new();
     loop {
@@ -25,7 +27,14 @@ pub(crate) async fn download(
             None => (received > 0).then_some(GetRange::Offset(received)),
         };
         let options = GetOptions { if_match: if_match.clone(), range, ..GetOptions::default() };
-        let error = match store.get_opts(key, options).await {
+        let outcome = store.get_opts(key, options).await;
+        if let Ok(GetResultPayload::File(file, path)) = outcome.as_ref().map(|it| &it.payload) {
+            confinement.check_open(path, file).map_err(|cause| object_store::Error::Generic {
+                store: "local",
+                source: cause.into(),
+            })?;
+        }
+        let error = match outcome {
             Ok(answer) if content.is_empty() => return answer.bytes().await,
             Ok(answer) => {
                 content.extend_from_slice(&answer.bytes().await?);

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::account::Client;
 use crate::location::{Location, Store};
-use crate::{CacheRegistry, Children, FreshCache, Freshness, Object, StoreError, Stores};
+use crate::{CacheRegistry, Children, Digest, FreshCache, Freshness, Object, StoreError, Stores};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -32,33 +32,41 @@ impl Stores {
     /// with `folder` as it is spelt here.
     pub async fn list(&self, folder: &str, freshness: Freshness) -> Result<Arc<[Object]>> {
         let (stores, folder) = (self.clone(), Location::parse(folder)?);
-        let key = self.listing_key(&folder.text);
-        let fetch = move || {
-            stores.list_with(folder, |client, at| {
+        let key = self.listing_key(&folder);
+        let fetch = move || async move {
+            let inspection = stores.confine(&folder, |rules, path| {
+                rules.check_links(path).and_then(|()| rules.check_contents(path))
+            });
+            inspection.await.map_err(|error| error.context(&stores.describe("list", &folder)))?;
+            let listing = stores.list_with(folder, |client, at| {
                 async move {
                     let found: Vec<_> = client.list(Some(&at.key)).try_collect().await?;
                     Ok(sorted_objects(&at, found).into())
                 }
                 .boxed()
-            })
+            });
+            listing.await
         };
         self.listings().deep.get(&key, freshness, fetch).await
     }
 
     /// What [`Self::list`] would give, if that takes no request.
     pub async fn cached_list(&self, folder: &str, freshness: Freshness) -> Option<Arc<[Object]>> {
-        self.listings().deep.peek(&self.listing_key(folder.trim_end_matches('/')), freshness).await
+        self.listings()
+            .deep
+            .peek(&self.listing_key(&Location::parse(folder).ok()?), freshness)
+            .await
     }
 
     /// When the last [`Self::list`] of a folder ended, if that is remembered.
     pub async fn listed_at(&self, folder: &str) -> Option<Instant> {
-        self.listings().deep.answered(&self.listing_key(folder.trim_end_matches('/'))).await
+        self.listings().deep.answered(&self.listing_key(&Location::parse(folder).ok()?)).await
     }
 
     /// What lies directly in a folder.
     pub async fn children(&self, folder: &str, freshness: Freshness) -> Result<Arc<Children>> {
         let (stores, folder) = (self.clone(), Location::parse(folder)?);
-        let key = self.listing_key(&folder.text);
+        let key = self.listing_key(&folder);
         let fetch = move || {
             stores.list_with(folder, |client, at| {
                 async move {
@@ -85,7 +93,8 @@ impl Stores {
     /// Drops the listings that a change to this object has made wrong.
     pub(crate) async fn forget_listings_around(&self, object: &Location) {
         for (end, _) in object.text.match_indices('/') {
-            let key = self.listing_key(&object.text[..end]);
+            let Ok(folder) = Location::parse(&object.text[..end]) else { continue };
+            let key = self.listing_key(&folder);
             self.listings().deep.forget(&key).await;
             self.listings().shallow.forget(&key).await;
         }
@@ -103,9 +112,12 @@ impl Stores {
     }
 
     /// Keys differ in what they may list, so they share no listing.
-    fn listing_key(&self, folder: &str) -> String {
-        let s3 = &self.account(folder).s3;
-        format!("{:?} {:?} {:?} {folder}", s3.endpoint, s3.access_key_id, s3.profile)
+    fn listing_key(&self, folder: &Location) -> String {
+        let reader = match folder.store {
+            Store::Local => Digest::of(&self.route.confinement),
+            _ => self.route.accounts.at(folder).identity,
+        };
+        format!("{reader} {}", folder.text)
     }
 }
 

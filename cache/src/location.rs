@@ -1,5 +1,6 @@
 //! Where objects lie.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use object_store::ObjectMeta;
@@ -115,6 +116,11 @@ impl Location {
             refuse("is not supported: it has an empty or dot segment, or a control character")
         })?;
         Ok(Self { text: text.trim_end_matches('/').into(), store, key })
+    }
+
+    /// Where it lies, if that is on this machine.
+    pub(crate) fn local_path(&self) -> Option<PathBuf> {
+        (self.store == Store::Local).then(|| PathBuf::from("/").join(self.key.as_ref()))
     }
 
     /// An object listed under this folder, spelt as the folder is. The folder's own marker is none.

@@ -13,12 +13,13 @@ mod identity;
 mod partition;
 mod portable;
 pub mod postgres;
+mod protection;
 pub mod prune;
 mod table;
 mod union;
 mod wording;
 
-pub use config::{CatalogConfig, open};
+pub use config::{CatalogConfig, keyring, open};
 pub use connector::{Catalog, Lookup, TableEntry, TableName};
 pub use data_file::{
     ColumnMatch, DataFile, Deletes, EqualityDeletes, FieldIdentity, KeyField, PositionDeletes,

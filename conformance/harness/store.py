@@ -4,8 +4,10 @@ import hashlib
 import json
 import random
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from email.message import Message
 from typing import Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
@@ -14,6 +16,7 @@ from harness.http_server import LoopbackServer, QuietHandler
 
 BUCKET = "bucket"
 MODIFIED = "Mon, 01 Jan 2024 00:00:00 GMT"
+SSE = "x-amz-server-side-encryption"
 
 
 @dataclass
@@ -31,8 +34,14 @@ def etag(content: bytes) -> str:
     return f'"{hashlib.md5(content).hexdigest()}"'
 
 
+def signer(headers: Message, query: dict[str, str]) -> str:
+    """S3's access key, a bearer token, or Azure's shared access signature."""
+    found = re.search(r"(?:Credential=|Bearer )([^/]+)", headers.get("authorization", ""))
+    return found[1] if found else query.get("sig", "")
+
+
 class Store:
-    """One bucket, which answers to S3's, Google's and Azure's reads, and to S3's plain writes.
+    """One bucket, which answers to S3's, Google's and Azure's reads, and to S3's writes.
 
     It lists in no order, and all of its objects are old.
     """
@@ -42,11 +51,16 @@ class Store:
         self.archived: set[str] = set()
         #: What each write asked for.
         self.storage_classes: dict[str, str | None] = {}
+        #: Whether a signer may read or write a key. Everybody may list.
+        self.allows: Callable[[str, str], bool] = lambda _signer, _key: True
+        #: The kind, the key and the encryption headers of each request for an object.
+        self.encryption: list[tuple[str, str, dict[str, str]]] = []
+        self._parts: dict[str, dict[int, bytes]] = {}
         self.page_size = 1000
         #: How long the keys that it issues last.
         self.key_lifetime = timedelta(hours=1)
         self.issued: list[str] = []
-        #: The kind, the target and the signer's access key of each request for the bucket.
+        #: The kind, the target and the signer of each request for the bucket.
         self.log: list[tuple[str, str, str]] = []
         store = self
 
@@ -74,17 +88,22 @@ class Store:
 
     def _answer(self, http: QuietHandler, body: bytes) -> Reply:
         url = urlsplit(http.path)
-        path, query = unquote(url.path), dict(parse_qsl(url.query))
+        path, query = unquote(url.path), dict(parse_qsl(url.query, keep_blank_values=True))
         if not path.startswith(f"/{BUCKET}"):
             return self._credentials(path, http.headers.get("authorization"), body)
-        signer = re.search(r"Credential=([^/]+)", http.headers.get("authorization", ""))
-        is_list = "list-type" in query or "comp" in query
-        self.log.append(
-            ("LIST" if is_list else http.command, http.path, signer[1] if signer else "")
-        )
+        is_list, who = "list-type" in query or "comp" in query, signer(http.headers, query)
+        self.log.append(("LIST" if is_list else http.command, http.path, who))
         if is_list:
             return self._list(query)
         key = path.removeprefix(f"/{BUCKET}/")
+        if not self.allows(who, key):
+            return refusal(403, "AccessDenied")
+        kind = "BEGIN" if "uploads" in query else "PART" if "partNumber" in query else http.command
+        asked = {name.lower(): value for name, value in http.headers.items()}
+        asked = {name.removeprefix(SSE): value for name, value in asked.items() if SSE in name}
+        self.encryption.append((kind, key, asked))
+        if "uploads" in query or "uploadId" in query:
+            return self._upload(kind, key, query, body)
         if http.command == "PUT":
             self.objects[key] = body
             self.storage_classes[key] = http.headers.get("x-amz-storage-class")
@@ -103,6 +122,17 @@ class Store:
         first, last = int(wanted[1]), min(int(wanted[2]), len(content) - 1)
         headers["Content-Range"] = f"bytes {first}-{last}/{len(content)}"
         return Reply(206, content[first : last + 1], headers)
+
+    def _upload(self, kind: str, key: str, query: dict[str, str], body: bytes) -> Reply:
+        """The steps of a multipart upload."""
+        if kind == "BEGIN":
+            self._parts[key] = {}
+            return Reply(200, b"<Result><UploadId>1</UploadId></Result>")
+        if kind == "PART":
+            self._parts[key][int(query["partNumber"])] = body
+            return Reply(200, headers={"ETag": etag(body)})
+        self.objects[key] = b"".join(part for _, part in sorted(self._parts.pop(key).items()))
+        return Reply(200, f"<Result><ETag>{etag(self.objects[key])}</ETag></Result>".encode())
 
     def _list(self, query: dict[str, str]) -> Reply:
         prefix, names = query.get("prefix", ""), set()

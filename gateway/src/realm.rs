@@ -1,5 +1,6 @@
 //! The part of a configuration that SIGHUP replaces. A statement sees one of them throughout.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -32,8 +33,12 @@ impl Realm {
             CatalogConfig::Embedded {} => Some((1, name)),
             _ => None,
         });
+        let local_roots: Vec<_> =
+            config.local_roots.iter().map(|it| local_root(it)).try_collect()?;
+        // Without users, whoever connects is on this machine and may read all that is served.
+        let local_roots = (!config.users.is_open()).then_some(local_roots.as_slice());
         Ok(Self {
-            catalogs: lakegate_catalog::open(&config.catalogs, environment)?,
+            catalogs: lakegate_catalog::open(&config.catalogs, environment, local_roots)?,
             iceberg_catalog: ranked.min_by_key(|(rank, _)| *rank).map(|(_, name)| name.clone()),
             users: config.users.clone(),
             tls: config.tls.as_ref().map(|files| files.load()).transpose()?,
@@ -87,4 +92,12 @@ impl Realm {
             self.catalogs.iter().map(|(name, it)| async { (name.as_str(), it.check().await) });
         futures::future::join_all(checks).await
     }
+}
+
+/// An entry of `local_roots` as an absolute path.
+fn local_root(root: &Path) -> Result<PathBuf> {
+    let text = root.to_string_lossy();
+    let path = text.strip_prefix("file://").unwrap_or(&text);
+    let absolute = std::path::absolute(path).ok().filter(|_| !path.contains(":/"));
+    absolute.ok_or_else(|| error!(ConfigFileError, "\"{text}\" in local_roots is not a local path"))
 }

@@ -1,5 +1,6 @@
 //! S3's settings, and the client for one bucket.
 
+mod encryption;
 mod keys;
 
 use std::collections::BTreeMap;
@@ -10,10 +11,10 @@ use object_store::StaticCredentialProvider;
 use object_store::aws::{
     AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential, AwsCredentialProvider,
 };
-use url::Url;
 
+pub use self::encryption::Sse;
 use self::keys::AmbientKeys;
-use crate::cloud::no_retries;
+use crate::cloud::{address, no_retries};
 use crate::transport::Transport;
 use crate::{StoreError, StoreErrorKind};
 
@@ -21,7 +22,7 @@ use crate::{StoreError, StoreErrorKind};
 const EXPRESS_SUFFIX: &str = "--x-s3";
 
 /// `[storage.s3]`. What it leaves out comes from the standard AWS variables and files.
-#[derive(Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct S3Config {
     /// The address of a store other than AWS's.
@@ -36,6 +37,10 @@ pub struct S3Config {
     pub session_token: Option<String>,
     /// The AWS profile that holds the keys.
     pub profile: Option<String>,
+    /// How S3 is to encrypt new objects.
+    pub sse: Option<Sse>,
+    /// The KMS key for that, if not the account's default.
+    pub sse_kms_key_id: Option<String>,
     /// Other settings for some buckets.
     #[serde(default)]
     pub buckets: BTreeMap<String, S3Config>,
@@ -58,14 +63,30 @@ impl S3Config {
 
     /// These settings, with their gaps filled from `base`. Keys are never mixed.
     pub(crate) fn or(self, base: &Self) -> Self {
-        let own = [&self.access_key_id, &self.secret_access_key, &self.profile];
-        let keys = if own.iter().any(|key| key.is_some()) { self.clone() } else { base.clone() };
+        let keys = if self.has_keys() { self.only_keys() } else { base.only_keys() };
+        let (sse, sse_kms_key_id) = self.encryption_or(base);
         Self {
             endpoint: self.endpoint.or_else(|| base.endpoint.clone()),
             region: self.region.or_else(|| base.region.clone()),
-            buckets: BTreeMap::new(),
+            sse,
+            sse_kms_key_id,
             ..keys
         }
+    }
+
+    /// Whether it holds keys, or names a profile.
+    pub(crate) fn has_keys(&self) -> bool {
+        self.access_key_id.is_some() || self.secret_access_key.is_some() || self.profile.is_some()
+    }
+
+    pub(crate) fn only_keys(&self) -> Self {
+        let Self { access_key_id, secret_access_key, session_token, profile, .. } = self.clone();
+        Self { access_key_id, secret_access_key, session_token, profile, ..Self::default() }
+    }
+
+    pub(crate) fn without_keys(&self) -> Self {
+        let Self { endpoint, region, sse, sse_kms_key_id, .. } = self.clone();
+        Self { endpoint, region, sse, sse_kms_key_id, ..Self::default() }
     }
 
     fn region(&self) -> &str {
@@ -74,14 +95,9 @@ impl S3Config {
 
     /// Where requests go, fit to be shown.
     pub(crate) fn address(&self) -> Result<String, StoreError> {
-        let Some(endpoint) = &self.endpoint else {
-            return Ok(format!("https://s3.{}.amazonaws.com", self.region()));
-        };
-        match Url::parse(endpoint) {
-            Ok(url) if matches!(url.scheme(), "http" | "https") && url.password().is_none() => {
-                Ok(url.as_str().trim_end_matches('/').to_owned())
-            }
-            _ => Err(misconfigured("the S3 endpoint must look like http://host:port")),
+        match &self.endpoint {
+            Some(endpoint) => address(endpoint),
+            None => Ok(format!("https://s3.{}.amazonaws.com", self.region())),
         }
     }
 
@@ -89,10 +105,11 @@ impl S3Config {
         &self,
         bucket: &str,
         keys: AwsCredentialProvider,
+        customer_key: Option<&str>,
         transport: Transport,
     ) -> Result<AmazonS3, StoreError> {
         // object_store panics on what cannot go into an address or a header.
-        let signed = [&self.region, &self.access_key_id, &self.session_token];
+        let signed = [&self.region, &self.access_key_id, &self.session_token, &self.sse_kms_key_id];
         if !signed.into_iter().flatten().all(|text| is_plain(text)) {
             return Err(misconfigured("the S3 region or key holds a space or a line break"));
         }
@@ -107,7 +124,7 @@ impl S3Config {
             Some(_) => builder.with_config(Key::S3Endpoint, self.address()?).with_s3_express(false),
             None => builder.with_s3_express(bucket.ends_with(EXPRESS_SUFFIX)),
         };
-        Ok(builder.build()?)
+        Ok(self.encrypt(builder, customer_key)?.build()?)
     }
 
     pub(crate) fn keys(&self, transport: &Transport) -> Result<AwsCredentialProvider, StoreError> {
@@ -132,7 +149,8 @@ impl fmt::Debug for S3Config {
     }
 }
 
-fn is_plain(text: &str) -> bool {
+/// Whether it can go into an address or a header as it is.
+pub(crate) fn is_plain(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 

@@ -7,6 +7,7 @@ mod kind;
 mod layout;
 mod merge;
 mod source;
+mod storage;
 mod table;
 
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -19,7 +19,7 @@ pub struct HiveConfig {
     #[serde(default)]
     pub(super) transport: Transport,
     timeout: Option<String>,
-    pub(super) s3: Option<S3Config>,
+    pub(crate) s3: Option<S3Config>,
 }
 
 #[derive(Clone, Debug, serde::Deserialize)]

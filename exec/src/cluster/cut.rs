@@ -35,7 +35,7 @@ pub(super) struct Terms<'a> {
     pub(super) digest: [u8; 32],
     pub(super) codec: &'a Codec,
     pub(super) workers: &'a [Url],
-    /// The keys for each scan.
+    /// How each scan reaches its stores.
     pub(super) credentials: Vec<(&'a ScanExec, Credentials)>,
 }
 

@@ -46,7 +46,7 @@ pub(super) enum Step {
 
 /// An encoded [`Assignment`], as the leaf of a plan that datafusion-distributed delivers.
 pub(super) struct Parcel {
-    /// They hold the keys to stores, so they are never shown.
+    /// They may hold vended keys, so they are never shown.
     pub(super) bytes: Vec<u8>,
     properties: Arc<PlanProperties>,
 }

@@ -57,7 +57,7 @@ impl Bench {
         }
         let (codec, reuse) = (Codec::new(functions), Reuse::new(&statement));
         let site = Site {
-            stores: self.shop.stores.clone(),
+            keyring: Arc::clone(&self.shop.keyring.lock()),
             caches: Arc::clone(&self.shop.engine.caches),
             usage: Arc::clone(&self.record.query().usage),
             memory: Arc::clone(context.memory_pool()),

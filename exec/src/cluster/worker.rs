@@ -15,7 +15,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion_distributed::{DistributedExt, WorkerQueryContext, WorkerSessionBuilder};
 use http::StatusCode;
 use http_body_util::BodyExt;
-use lakegate_cache::Stores;
+use lakegate_cache::Keyring;
 use lakegate_sql::registry::Registry;
 use lakegate_sql::{Error, Result};
 use parking_lot::Mutex;
@@ -47,7 +47,7 @@ pub struct Worker(Arc<Shop>);
 /// What a worker's tasks share.
 pub(super) struct Shop {
     pub(super) engine: Engine,
-    pub(super) stores: Stores,
+    pub(super) keyring: Mutex<Arc<Keyring>>,
     pub(super) registry: Registry,
     pub(super) status: Mutex<Status>,
     config: ClusterConfig,
@@ -56,11 +56,17 @@ pub(super) struct Shop {
 
 impl Worker {
     /// Its connections are served on the caller's runtime.
-    pub fn new(engine: Engine, stores: Stores, config: ClusterConfig) -> Result<Self> {
+    pub fn new(engine: Engine, keyring: Keyring, config: ClusterConfig) -> Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let status = Mutex::new(Status { version: VERSION.to_owned(), cores, ..Status::default() });
         let (registry, links) = (Registry::builtin(), Arc::new(Links::new(&config)?));
-        Ok(Self(Arc::new(Shop { engine, stores, registry, status, config, links })))
+        let keyring = Mutex::new(Arc::new(keyring));
+        Ok(Self(Arc::new(Shop { engine, keyring, registry, status, config, links })))
+    }
+
+    /// Gives it other keys for the tasks to come.
+    pub fn set_keyring(&self, keyring: Keyring) {
+        *self.0.keyring.lock() = Arc::new(keyring);
     }
 
     /// What it has done so far.

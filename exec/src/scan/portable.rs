@@ -13,9 +13,9 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion_proto::physical_plan::from_proto::parse_record_batches;
 use datafusion_proto::physical_plan::to_proto::serialize_record_batches;
 use itertools::Itertools;
-use lakegate_cache::{Credentials, Object, Stores};
+use lakegate_cache::{Credentials, Keyring, Object, Stores};
 use lakegate_catalog::prune::{Bounds, ColumnBounds, FileIndex, Filter};
-use lakegate_catalog::{Lookup, PortableFiles, Selection, Table};
+use lakegate_catalog::{Lookup, PortableFiles, Selection, Table, store_error};
 use lakegate_sql::types::Column;
 use lakegate_sql::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ pub(crate) struct PortableScan {
 /// What a scan needs of the process that runs it.
 #[derive(Clone, Debug)]
 pub(crate) struct Site {
-    pub(crate) stores: Stores,
+    pub(crate) keyring: Arc<Keyring>,
     pub(crate) caches: Arc<Caches>,
     pub(crate) usage: Arc<Usage>,
     pub(crate) memory: Arc<dyn MemoryPool>,
@@ -148,7 +148,7 @@ impl PortableScan {
         let table = LakeTable::new(self.name, shape, Lookup::default(), Arc::clone(&caches));
         let conditions = self.conditions.iter().map(|it| codec.decode_expr(it, &table.schema));
         let conditions: Vec<Arc<dyn PhysicalExpr>> = conditions.try_collect()?;
-        let stores = site.stores.with_credentials(self.credentials);
+        let stores = site.keyring.stores(self.credentials).map_err(store_error)?;
         let stores = stores.metered(Arc::clone(&table.lookup.meter));
         site.usage.add_meter(&table.lookup.meter);
         let files = Files {

@@ -1,6 +1,7 @@
 //! Requests to a REST catalog: its configuration, routes, retries and failures.
 
 mod change;
+mod credentials;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

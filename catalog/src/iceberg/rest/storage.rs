@@ -1,24 +1,19 @@
-//! The storage settings that come with a table, and the renewal of vended keys.
+//! The storage settings that come with a table: addresses, vended keys and encryption.
 
-use std::fmt;
+mod encryption;
+mod keys;
+mod renewal;
+
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use async_trait::async_trait;
-use lakegate_cache::{Meter, S3Config, StoreError, StoreErrorKind, Stores};
-use lakegate_sql::{Error, Result, error};
-use object_store::CredentialProvider;
-use object_store::aws::{AwsCredential, AwsCredentialProvider};
+use lakegate_cache::{Layer, Rank, S3Config, Scope, Settings, StoreKind, Stores};
+use lakegate_sql::{Error, Result};
 use serde::Deserialize;
-use tokio::sync::Mutex;
 
-use super::client::{Client, Properties, Route, ServerConfig};
+use self::keys::Offer;
+use self::renewal::{Outline, Vendor};
+use super::client::{Client, Properties, ServerConfig};
 use crate::iceberg::metadata::or_default;
-
-/// How long before they expire keys are renewed, at most.
-const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
-/// How long keys are used if the catalog does not say when they expire. STS's least is 15 minutes.
-const UNSTATED_LIFETIME: Duration = Duration::from_secs(600);
 
 /// The part of a loaded table that says how to reach its files.
 #[derive(Deserialize)]
@@ -28,12 +23,24 @@ pub(super) struct Access {
     config: Properties,
     #[serde(default, deserialize_with = "or_default")]
     storage_credentials: Vec<Grant>,
+    #[serde(default, deserialize_with = "or_default")]
+    metadata: Outline,
+    /// A table that is only staged has none.
+    metadata_location: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct Grant {
     prefix: String,
     config: Properties,
+}
+
+/// Properties for the locations that start with a prefix.
+#[derive(Clone, Copy)]
+struct Section<'a> {
+    rank: Rank,
+    prefix: &'a str,
+    properties: &'a Properties,
 }
 
 impl Access {
@@ -45,136 +52,84 @@ impl Access {
         client: &Arc<Client>,
         (namespace, table): (&[String], &str),
     ) -> Result<Stores> {
-        let layers = [&self.config, &server.overrides, &server.defaults];
-        let is = |key: &str, value: &str| {
-            layers
-                .iter()
-                .find_map(|layer| layer.get(key))
-                .is_some_and(|v| v.eq_ignore_ascii_case(value))
+        let general = self.general(server);
+        let is = |name: &str, value: &str| {
+            effective(&general, name).is_some_and(|actual| actual.eq_ignore_ascii_case(value))
         };
         if is("scan-planning-mode", "server") {
             return Err(Error::unsupported("server-side scan planning"));
         }
-        let has_keys = self.grants().any(|(_, config)| Keys::of(config).is_some());
-        if is("s3.remote-signing-enabled", "true") && !has_keys {
-            return Err(Error::unsupported("remote signing of S3 requests")
-                .with_hint("Have the catalog vend credentials instead."));
+        if self.metadata_location.is_none() {
+            encryption::check_new_table(&general)?;
         }
 
-        let mut stores =
-            ours.with_s3_defaults(settings(&server.defaults)).with_s3(settings(&server.overrides));
-        stores = stores.with_s3(settings(&self.config));
-        for (prefix, config) in self.grants() {
-            let Some(keys) = Keys::of(config) else { continue };
-            let provider: AwsCredentialProvider = Arc::new(Vended {
-                client: Arc::clone(client),
-                namespace: namespace.to_vec(),
-                table: table.to_owned(),
-                prefix: prefix.to_owned(),
-                keys: Mutex::new(keys),
-            });
-            stores = stores.with_grant(prefix, settings(config), Some(provider));
+        let mut layers: Vec<_> = self.sections(server).filter_map(Section::address).collect();
+        if is("s3.remote-signing-enabled", "true") {
+            let settings = Settings { has_remote_signer: true, ..Settings::default() };
+            let scope = Scope::all(StoreKind::S3);
+            layers.push(Layer { rank: Rank::Override, scope, settings, vended: None });
         }
-        Ok(stores)
-    }
-
-    /// Settings by the prefix of the locations that they are for. Later ones win a tie.
-    fn grants(&self) -> impl Iterator<Item = (&str, &Properties)> {
-        let specific = self.storage_credentials.iter().map(|grant| {
-            // A bare scheme stands for every bucket.
-            let prefix = if grant.prefix.contains("://") { grant.prefix.as_str() } else { "" };
-            (prefix, &grant.config)
-        });
-        std::iter::once(("", &self.config)).chain(specific)
-    }
-}
-
-fn settings(properties: &Properties) -> S3Config {
-    let get = |key: &str| properties.get(key).filter(|value| !value.is_empty()).cloned();
-    S3Config {
-        endpoint: get("s3.endpoint"),
-        region: get("client.region").or_else(|| get("s3.region")),
-        access_key_id: get("s3.access-key-id"),
-        secret_access_key: get("s3.secret-access-key"),
-        session_token: get("s3.session-token"),
-        ..S3Config::default()
-    }
-}
-
-struct Keys {
-    credential: Arc<AwsCredential>,
-    expires_at: SystemTime,
-    renew_at: SystemTime,
-}
-
-impl Keys {
-    fn of(properties: &Properties) -> Option<Self> {
-        let S3Config { access_key_id, secret_access_key, session_token: token, .. } =
-            settings(properties);
-        let credential =
-            AwsCredential { key_id: access_key_id?, secret_key: secret_access_key?, token };
-        let stated = properties.get("s3.session-token-expires-at-ms").and_then(|millis| {
-            SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis.parse().ok()?))
-        });
-        let expires_at = stated.unwrap_or_else(|| SystemTime::now() + UNSTATED_LIFETIME);
-        Some(Self { credential: Arc::new(credential), expires_at, renew_at: renewal(expires_at) })
-    }
-}
-
-fn renewal(expires_at: SystemTime) -> SystemTime {
-    let left = expires_at.duration_since(SystemTime::now()).unwrap_or_default();
-    expires_at - RENEWAL_MARGIN.min(left / 2)
-}
-
-/// Keys that are asked for at each request, so that a scan may outlive them.
-struct Vended {
-    client: Arc<Client>,
-    namespace: Vec<String>,
-    table: String,
-    prefix: String,
-    keys: Mutex<Keys>,
-}
-
-impl Vended {
-    /// Every catalog that vends keys does so when the table is loaded without an ETag.
-    async fn renew(&self) -> Result<Keys> {
-        let route = Route::Table(&self.namespace, &self.table);
-        let answer = self.client.get(route, None, None, &Meter::default()).await?;
-        let access: Access = self.client.decode(&answer)?;
-        let covering = access.grants().filter(|(prefix, _)| self.prefix.starts_with(prefix));
-        let keys = covering.filter_map(|(prefix, config)| Some((prefix.len(), Keys::of(config)?)));
-        let (_, keys) = keys.max_by_key(|(length, _)| *length).ok_or_else(|| {
-            error!(InsufficientPrivilege, "catalog \"{}\" vends them no more", self.client.name)
-        })?;
-        Ok(keys)
-    }
-}
-
-#[async_trait]
-impl CredentialProvider for Vended {
-    type Credential = AwsCredential;
-
-    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        let mut keys = self.keys.lock().await;
-        if keys.renew_at <= SystemTime::now() {
-            match self.renew().await {
-                Ok(renewed) => *keys = renewed,
-                Err(_) if SystemTime::now() < keys.expires_at => {
-                    keys.renew_at = renewal(keys.expires_at)
-                }
-                Err(cause) => {
-                    let message = format!("the vended keys have expired: {}", cause.message);
-                    let source = Box::new(StoreError { kind: StoreErrorKind::Denied, message });
-                    return Err(object_store::Error::Generic { store: "S3", source });
-                }
-            }
+        layers.extend(encryption::layers(&general, ""));
+        for section in self.specific() {
+            layers.extend(encryption::layers(&[&general[..], &[section]].concat(), section.prefix));
         }
-        Ok(Arc::clone(&keys.credential))
+        let offers = self.offers(server, self.metadata.location());
+        if !offers.is_empty() {
+            let vendor = Vendor::new(client, (namespace, table), self);
+            layers.extend(offers.into_iter().map(|offer| vendor.layer(offer)));
+        }
+        Ok(ours.with_layers(layers))
+    }
+
+    /// The keys that come with the table at `location`. Later ones win a tie.
+    fn offers(&self, server: &ServerConfig, location: &str) -> Vec<Offer> {
+        let general = self.general(server);
+        self.sections(server).flat_map(|it| keys::offers(it, &general, location)).collect()
+    }
+
+    /// All sections, from the lowest to the highest.
+    fn sections<'a>(&'a self, server: &'a ServerConfig) -> impl Iterator<Item = Section<'a>> {
+        self.general(server).into_iter().chain(self.specific())
+    }
+
+    /// Those that are for every location.
+    fn general<'a>(&'a self, server: &'a ServerConfig) -> [Section<'a>; 3] {
+        let sections = [
+            (Rank::Default, &server.defaults),
+            (Rank::Override, &server.overrides),
+            (Rank::Override, &self.config),
+        ];
+        sections.map(|(rank, properties)| Section { rank, prefix: "", properties })
+    }
+
+    fn specific(&self) -> impl Iterator<Item = Section<'_>> {
+        self.storage_credentials.iter().map(|Grant { prefix, config }| Section {
+            rank: Rank::Override,
+            prefix,
+            properties: config,
+        })
     }
 }
 
-impl fmt::Debug for Vended {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Vended").field("prefix", &self.prefix).finish_non_exhaustive()
+impl<'a> Section<'a> {
+    /// A property's value. An empty one counts as none.
+    fn get(self, name: &str) -> Option<&'a str> {
+        self.properties.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
+
+    /// Where it says that S3 is, if it does.
+    fn address(self) -> Option<Layer> {
+        let endpoint = self.get("s3.endpoint").map(str::to_owned);
+        let region = self.get("client.region").or_else(|| self.get("s3.region")).map(str::to_owned);
+        endpoint.as_ref().or(region.as_ref())?;
+        let s3 = S3Config { endpoint, region, ..S3Config::default() };
+        let (scope, settings) =
+            (Scope::under(StoreKind::S3, self.prefix)?, Settings { s3, ..Settings::default() });
+        Some(Layer { rank: self.rank, scope, settings, vended: None })
+    }
+}
+
+/// A property's value in the last of `sections` that has one.
+fn effective<'a>(sections: &[Section<'a>], name: &str) -> Option<&'a str> {
+    sections.iter().rev().find_map(|section| section.get(name))
 }

@@ -20,6 +20,7 @@ use parquet::schema::types::{ColumnPath, SchemaDescriptor, Type as Stored, TypeP
 use super::files::{ContentFile, Partition, Uncommitted};
 use super::layout::{Layout, Leaf};
 use super::metrics::{Tally, encode, value_at};
+use super::protection;
 use super::registrar::harmless;
 use super::settings::Metrics;
 use crate::iceberg::manifest::{Content, FILE_PATH};
@@ -182,6 +183,8 @@ impl OpenFile {
         leaves: &[Leaf],
         parquet: &WriterProperties,
     ) -> Result<Self> {
+        // A catalog may have given a new table properties that its statement did not.
+        protection::check(&layout.table)?;
         let settings = &layout.settings;
         let suffix = if file.content == Content::Data { "" } else { "-deletes" };
         let location = settings.location(&partition_folders(layout, &file), suffix);
