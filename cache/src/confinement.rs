@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::location::Location;
 use crate::{StoreError, StoreErrorKind};
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -44,6 +45,15 @@ impl Confinement {
             return Err(denied("it lies in the server's data_dir"));
         }
         Ok(root.is_some())
+    }
+
+    /// Whether listings pass over a location. Where all else is open, a private folder merely
+    /// happens to lie among the user's, and must not fail the listing of those.
+    pub(crate) fn hides(&self, location: &str) -> bool {
+        let path = || Location::parse(location).ok()?.local_path();
+        !self.is_exclusive
+            && !self.private.is_empty()
+            && path().is_some_and(|path| self.check_name(&path).is_err())
     }
 
     /// Refuses a path within a root that passes through a link which leads out. It need not exist.

@@ -38,14 +38,18 @@ impl Stores {
                 rules.check_links(path).and_then(|()| rules.check_contents(path))
             });
             inspection.await.map_err(|error| error.context(&stores.describe("list", &folder)))?;
-            let listing = stores.list_with(folder, |client, at| {
-                async move {
-                    let found: Vec<_> = client.list(Some(&at.key)).try_collect().await?;
-                    Ok(sorted_objects(&at, found).into())
-                }
-                .boxed()
-            });
-            listing.await
+            let rules = Arc::clone(&stores.route.confinement);
+            let is_local = folder.store == Store::Local;
+            let listing =
+                stores.list_with(folder, |client, at| {
+                    async move {
+                        Ok(sorted_objects(&at, client.list(Some(&at.key)).try_collect().await?))
+                    }
+                    .boxed()
+                });
+            let mut objects = listing.await?;
+            objects.retain(|object| !(is_local && rules.hides(&object.location)));
+            Ok(objects.into())
         };
         self.listings().deep.get(&key, freshness, fetch).await
     }
@@ -65,6 +69,9 @@ impl Stores {
 
     /// What lies directly in a folder.
     pub async fn children(&self, folder: &str, freshness: Freshness) -> Result<Arc<Children>> {
+        if self.route.confinement.hides(folder) {
+            return Ok(Arc::default());
+        }
         let (stores, folder) = (self.clone(), Location::parse(folder)?);
         let key = self.listing_key(&folder);
         let fetch = move || {

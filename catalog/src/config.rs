@@ -72,7 +72,9 @@ pub fn keyring(configs: &[(String, CatalogConfig)], stores: &Stores) -> Result<K
         let s3 = config.s3().map_err(|error| error.context(format!("catalog \"{name}\"")))?;
         Ok((name.clone(), stores.with_s3(s3.cloned().unwrap_or_default())))
     };
-    let catalogs = configs.iter().map(of_catalog).collect::<Result<_>>()?;
+    // A file with no catalogs has an embedded one, which must not pass for a gateway's of its name.
+    let configs = configs.iter().filter(|(_, it)| !matches!(it, CatalogConfig::Embedded {}));
+    let catalogs = configs.map(of_catalog).collect::<Result<_>>()?;
     Ok(Keyring { shared: stores.clone(), catalogs })
 }
 

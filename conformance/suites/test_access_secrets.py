@@ -39,6 +39,7 @@ def gateway(oracle, tmp_path_factory):
         vended = {"s3.access-key-id": "key", "s3.secret-access-key": "hush-vended"}
         rest.access = lambda: {"config": vended | {"s3.session-token": "hush-vended-session"}}
         config = f"""
+            local_roots = ["{folder}/table"]
             log.queries = "{folder}/queries"
             cluster = {{ secret = "hush-cluster", workers = ["{down}"] }}
             [storage.azure]

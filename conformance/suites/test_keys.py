@@ -183,7 +183,7 @@ def test_an_offer_of_remote_signing_matters_only_if_our_keys_are_refused(
     config = storage(store) + rest_server.section() + rest_server.section("low") + own("weak")
     db = start_gateway(config).connect()
     assert total(db) == [(3,)]
-    with pytest.raises(errors.FeatureNotSupported, match="access is denied.*remote signing"):
+    with pytest.raises(errors.FeatureNotSupported, match=r"access is denied.*remote signing"):
         db.execute("TABLE low.public.t")
 
 
@@ -272,7 +272,7 @@ def test_a_worker_lends_its_shared_keys_to_no_catalog_that_has_its_own(
     store, rest_server, serve, with_worker
 ):
     serve()
-    shared, catalog = storage(store, "worker"), rest_server.section()
+    shared, catalog = storage(store, "worker"), rest_server.section("lake")
     worker, db = with_worker(storage(store) + catalog + own("gateway"), shared)
     assert on_worker(db, store)[0] == {"gateway"}
     assert reload(worker, shared + catalog + own("given") + section()) == RELOADED

@@ -111,15 +111,19 @@ def test_what_another_catalog_has_cached_stays_out_of_reach(rest_server, tmp_pat
     assert "data_dir" in everything_said(db, "SELECT sum(id) FROM rest.public.t")
 
 
-def test_a_folder_of_files_does_not_serve_the_data_directory(tmp_path):
-    (tmp_path / "server").mkdir()
-    config = f'{EMBEDDED}[catalogs.files]\ntype = "files"\npath = "{tmp_path}"\n{ANN}'
-    with Gateway(tmp_path / "server", config) as gateway, log_in(gateway, "ann", "lake") as db:
-        db.execute("CREATE TABLE t AS SELECT 3 AS id")
-        for file in gateway.data_dir.rglob("*"):
-            if file.is_file() and file.suffix != ".parquet":
-                file.unlink()
-        assert answer(db, "TABLE files.server.data") == "42501"
+@pytest.mark.parametrize("home", [".", "t"])
+def test_a_folder_of_files_passes_over_the_data_directory(tmp_path, home):
+    (tmp_path / "t").mkdir()
+    (tmp_path / "t/a.parquet").write_bytes(parquet(id=[3]))
+    files = f'[catalogs.files]\ntype = "files"\npath = "{tmp_path}"\ntables.t.format = "parquet"\n'
+    with Gateway(tmp_path / home, files + EMBEDDED + ANN) as gateway:
+        db = log_in(gateway, "ann")
+        db.execute("CREATE TABLE lake.public.pay AS SELECT 100::bigint AS id")
+        for own in ["log", "lakegate.toml"]:
+            (tmp_path / home / own).unlink()
+        assert answer(db, SUM) == [(3,)]
+        listed = "SELECT tablename FROM pg_tables WHERE schemaname NOT LIKE ALL ('{pg_%,info%}')"
+        assert answer(db, listed) == [("t",)]
 
 
 def test_workers_keep_to_the_gateways_roots(rest_server, root, outside, start_gateway):

@@ -2,6 +2,7 @@
 
 use lakegate_cache::Meter;
 use lakegate_sql::Result;
+use reqwest::Method;
 
 use super::{Answer, Client, Route};
 
@@ -17,7 +18,8 @@ impl Client {
         if !server.endpoints.contains(&format!("{}/credentials", route.endpoint())) {
             return Ok(None);
         }
-        let request = self.http.get(format!("{}/credentials", self.url(&server, route)));
+        let url = format!("{}/credentials", self.url(&server, route));
+        let request = self.http.request(Method::GET, url.as_str());
         self.in_time(self.send(self.asking_for_keys(request), meter)).await.map(Some)
     }
 }
