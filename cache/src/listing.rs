@@ -40,13 +40,13 @@ impl Stores {
             inspection.await.map_err(|error| error.context(&stores.describe("list", &folder)))?;
             let rules = Arc::clone(&stores.route.confinement);
             let is_local = folder.store == Store::Local;
-            let listing =
-                stores.list_with(folder, |client, at| {
-                    async move {
-                        Ok(sorted_objects(&at, client.list(Some(&at.key)).try_collect().await?))
-                    }
-                    .boxed()
-                });
+            let listing = stores.list_with(folder, |client, at| {
+                async move {
+                    let found: Vec<_> = client.list(Some(&at.key)).try_collect().await?;
+                    Ok(sorted_objects(&at, found))
+                }
+                .boxed()
+            });
             let mut objects = listing.await?;
             objects.retain(|object| !(is_local && rules.hides(&object.location)));
             Ok(objects.into())
