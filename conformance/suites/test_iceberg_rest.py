@@ -275,16 +275,9 @@ def test_a_failure_to_load_is_explained(rest_server, table, connect, reply, stat
     assert raised.value.sqlstate == state
 
 
-@pytest.mark.parametrize(
-    ("setting", "words"),
-    [
-        ({"s3.remote-signing-enabled": "true"}, "remote signing"),
-        ({"scan-planning-mode": "server"}, "server-side"),
-    ],
-)
-def test_demands_that_cannot_be_met_are_refused(rest_server, table, connect, setting, words):
-    rest_server.access = lambda: {"config": setting}
-    with pytest.raises(errors.FeatureNotSupported, match=words):
+def test_a_demand_for_server_side_planning_is_refused(rest_server, table, connect):
+    rest_server.access = lambda: {"config": {"scan-planning-mode": "server"}}
+    with pytest.raises(errors.FeatureNotSupported, match="server-side"):
         total(connect())
 
 

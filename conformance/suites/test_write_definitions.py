@@ -76,3 +76,15 @@ def test_java_loads_what_follows_a_writer_whose_clock_is_ahead(embedded, stateme
     for each in (statement.format(first), "INSERT INTO t VALUES (4)"):
         embedded.db.execute(each)
         assert bag(embedded.java("t").rows()) == bag(embedded.rows("TABLE t"))
+
+
+def test_a_table_that_asks_for_protection_is_written_only_once_that_is_reset(embedded):
+    embedded.db.execute("CREATE TABLE t AS SELECT 1 AS id")
+    embedded.pyiceberg("t").transaction().set_properties(
+        {"s3.sse.type": "kms"}
+    ).commit_transaction()
+    with embedded.leaving_no_file():
+        for statement in ("INSERT INTO t VALUES (2)", "TRUNCATE t", "ALTER TABLE t ADD a int"):
+            assert outcome(embedded.db, statement) == "0A000", statement
+    embedded.db.execute('ALTER TABLE t RESET ("s3.sse.type")')
+    assert outcome(embedded.db, "INSERT INTO t VALUES (2)") == "INSERT 0 1"

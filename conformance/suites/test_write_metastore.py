@@ -168,7 +168,7 @@ def test_waiting_for_a_lock_ends_and_leaves_none(lab, front, hive, start_gateway
         try:
             with hive.connect(start_gateway(lab.config(hive_timeout="2s"))) as hasty:
                 began = time.monotonic()
-                assert outcome(hasty, "INSERT INTO t VALUES (4)") == "55000"
+                assert outcome(hasty, "INSERT INTO t VALUES (4)") == "55P03"
                 assert time.monotonic() - began >= 6
             only_theirs_is_left()
 

@@ -136,6 +136,7 @@ sql_states! {
     TooManyArguments = "54023",
     ObjectNotInPrerequisiteState = "55000",
     CantChangeRuntimeParameter = "55P02",
+    LockNotAvailable = "55P03",
     QueryCanceled = "57014",
     AdminShutdown = "57P01",
     CannotConnectNow = "57P03",

@@ -71,12 +71,12 @@ impl Metastore {
             return Err(lock.lost());
         }
         // This is no serialization failure: to try again at once would only be to wait again.
-        Err(error!(
-            ObjectNotInPrerequisiteState,
-            "could not obtain the metastore's lock on \"{table}\""
-        )
-        .with_detail(format!("Others have held it for {}.", humantime::format_duration(patience)))
-        .with_hint("If no writer is at work, remove the lock that Hive's SHOW LOCKS lists."))
+        Err(error!(LockNotAvailable, "could not obtain the metastore's lock on \"{table}\"")
+            .with_detail(format!(
+                "Others have held it for {}.",
+                humantime::format_duration(patience)
+            ))
+            .with_hint("If no writer is at work, remove the lock that Hive's SHOW LOCKS lists."))
     }
 
     async fn ask_for_lock(self: &Arc<Self>, table: &TableName) -> Result<(Lock, LockState)> {

@@ -14,7 +14,7 @@ use super::adopt::SOURCE;
 use super::definition::{self, stored_column};
 use super::draft::{Draft, check_writable};
 use super::layout::Layout;
-use super::{column_properties, invalid};
+use super::{column_properties, invalid, protection};
 use crate::iceberg::declared::{self, DeclaredTypes};
 
 const LAST_ADDED: i32 = -1;
@@ -133,7 +133,7 @@ impl Draft {
                 self.update(|table| table.set_properties(properties))?;
             }
         }
-        check_writable(&self.metadata)?;
+        check_writable(&self.metadata).and_then(|()| protection::check(&self.metadata))?;
         // A property such as the name mapping can make the table unreadable.
         self.columns()?;
         check_names(&self.metadata, self.metadata.current_schema())?;

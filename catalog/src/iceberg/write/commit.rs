@@ -11,7 +11,7 @@ use super::draft::{Draft, check_writable};
 use super::proposal::Proposal;
 use super::registrar::{Outcome, Stored};
 use super::turn::Turn;
-use super::{conflict, invalid, snapshot};
+use super::{conflict, invalid, protection, snapshot};
 
 const ATTEMPTS: u32 = 24;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -139,6 +139,7 @@ impl Draft {
             files = written.into_iter().chain(self.new_files()).collect();
         }
         let built = builder.build().map_err(invalid)?;
+        protection::check(&built.metadata)?;
         Ok(Proposal {
             base,
             is_new: self.is_new,

@@ -25,7 +25,7 @@ use super::settings::Properties;
 use super::snapshot::{self, Delta};
 use super::{conflict, definition, invalid, protection};
 use crate::iceberg::manifest::Content;
-use crate::iceberg::version::Version;
+use crate::iceberg::version::{Version, encryption};
 use crate::iceberg::{base_name, open_table};
 use crate::prune::Filter;
 use crate::{Table, TableName};
@@ -103,7 +103,7 @@ impl Draft {
             bail!(InvalidName, "\"{}\" is the name of a metadata table", name.table);
         }
         let metadata = definition::table(columns, options)?;
-        check_writable(&metadata)?;
+        check_writable(&metadata).and_then(|()| protection::check(&metadata))?;
         Layout::new(Arc::new(metadata.clone()))?;
         let is_placed = !metadata.location().is_empty();
         let draft =
@@ -368,7 +368,9 @@ pub(super) fn check_writable(table: &TableMetadata) -> Result<()> {
         );
         return Err(error.with_detail("Only version 2 is written."));
     }
-    protection::check(table)?;
+    if table.properties().contains_key("encryption.key-id") {
+        return Err(encryption().with_detail("The table has the property \"encryption.key-id\"."));
+    }
     let mut fields = table.current_schema().field_id_to_fields().values();
     if fields.any(|field| field.write_default.is_some()) {
         return Err(Error::unsupported("writing a table whose columns have defaults"));

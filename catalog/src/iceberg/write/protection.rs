@@ -3,14 +3,11 @@
 use iceberg::spec::TableMetadata;
 use lakegate_sql::{Error, Result};
 
-use crate::iceberg::version::encryption;
 use crate::protection::asks_for_protection;
 
-/// Refuses a table whose files we would write with less protection than it asks for.
+/// Refuses a table whose files we would write with less protection than it asks for. Not
+/// checked on opening one, so that the property can be reset.
 pub(super) fn check(table: &TableMetadata) -> Result<()> {
-    if table.properties().contains_key("encryption.key-id") {
-        return Err(encryption().with_detail("The table has the property \"encryption.key-id\"."));
-    }
     let asking = table.properties().iter().filter(|(name, value)| asks_for_protection(name, value));
     let Some(name) = asking.map(|(name, _)| name).min() else { return Ok(()) };
     let error = Error::unsupported(format!("table property \"{name}\""))

@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::avro::{self, Line, Status};
 use super::files::{ContentFile, Uncommitted};
 use super::metrics::uuid_signs;
+use super::protection;
 use super::settings::Properties;
 use crate::iceberg::manifest::Content;
 use crate::iceberg::manifest_list::Listed;
@@ -103,6 +104,7 @@ impl Delta {
         parent: &Version,
         not_before_ms: i64,
     ) -> Result<(Snapshot, Vec<Arc<Uncommitted>>)> {
+        protection::check(table)?;
         let (stores, number) = (&parent.stores, table.next_sequence_number());
         let list = parent.manifest_list(stores).await?;
         let live = list.0.iter().filter(|listed| listed.live_files() != Some(0)).collect_vec();
