@@ -3,16 +3,15 @@
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use bytes::{Bytes, BytesMut};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use object_store::{Attribute, Attributes, MultipartUpload, ObjectMeta, ObjectStoreExt};
+use object_store::{Attribute, Attributes, MultipartUpload, ObjectStoreExt};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::location::{Location, Store};
-use crate::{Object, StoreError, StoreErrorKind, Stores};
+use crate::{StoreError, StoreErrorKind, Stores};
 
 type Result<T> = std::result::Result<T, StoreError>;
 type Parts = Arc<Mutex<Box<dyn MultipartUpload>>>;
@@ -72,19 +71,6 @@ impl Stores {
                 tracing::warn!(%error, "left a file that no table uses");
             }
         });
-    }
-
-    /// The objects under a folder that were last written before `limit`, as they are now.
-    pub async fn list_older(&self, folder: &str, limit: SystemTime) -> Result<Vec<Object>> {
-        self.run("list", &Location::parse(folder)?, move |client, at| {
-            async move {
-                let mut found: Vec<ObjectMeta> = client.list(Some(&at.key)).try_collect().await?;
-                found.retain(|meta| SystemTime::from(meta.last_modified) < limit);
-                Ok(found.into_iter().filter_map(|meta| at.object(meta)).collect())
-            }
-            .boxed()
-        })
-        .await
     }
 
     /// One spelling for all that mean the same object, such as `s3://` and `s3a://`.

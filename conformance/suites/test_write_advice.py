@@ -4,6 +4,7 @@ import re
 
 import pyarrow as pa
 
+from harness.history import DAY_MS, backdate
 from harness.hive_table import HiveTable
 from harness.iceberg.lake import kept
 from harness.writing import EMBEDDED, Schema, bag
@@ -38,9 +39,25 @@ def test_a_table_of_many_small_commits(embedded):
     assert follow(embedded) == {
         "small files": "50 of 50 files are under 32.0 MiB and could be merged.",
         "too many manifests": "50 manifests list 50 files.",
-        "too many snapshots": "The table's metadata holds 50 snapshots.",
     }
     assert (count(embedded, "files"), count(embedded, "manifests")) == (1, 1)
+
+
+def test_only_snapshots_past_the_retention_are_too_many(embedded):
+    embedded.db.execute("CREATE TABLE t AS SELECT 0 AS a")
+    for a in range(1, 50):
+        embedded.db.execute("DELETE FROM t; INSERT INTO t VALUES (0)")
+        if a == 19:
+            backdate(embedded, 2)
+    backdate(embedded, 6)
+    for setting in ('"gc.enabled" = false', f'"history.expire.max-snapshot-age-ms" = {9 * DAY_MS}'):
+        embedded.db.execute(f"ALTER TABLE t SET ({setting})")
+        assert follow(embedded) == {}
+        embedded.db.execute(f"ALTER TABLE t RESET ({setting.split()[0]})")
+    assert follow(embedded) == {
+        "too many snapshots": "20 of 50 snapshots are past the table's retention."
+    }
+    assert count(embedded, "snapshots") == 30
 
 
 def test_piled_up_deletes(embedded):

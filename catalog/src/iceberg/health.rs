@@ -9,7 +9,7 @@ use super::manifest::Content;
 use super::metadata::Term;
 use super::partition::Transform;
 use super::version::Version;
-use super::write::SOURCE;
+use super::write::{Removed, SOURCE};
 use crate::Lookup;
 
 /// The layout and the upkeep of an Iceberg table.
@@ -21,8 +21,10 @@ pub struct Health {
     pub delete_files: usize,
     /// How many manifests.
     pub manifests: usize,
-    /// When each snapshot was made, in milliseconds since 1970, the newest first.
-    pub snapshots: Vec<i64>,
+    /// How many snapshots.
+    pub snapshots: usize,
+    /// How many of them `expire_snapshots` would remove, given no argument.
+    pub expirable_snapshots: usize,
     /// What it is partitioned by: each is a column and a transform.
     pub partitioning: Vec<(String, Transform)>,
     /// The columns that it is sorted by.
@@ -62,7 +64,8 @@ impl Health {
             partitions: sizes.into_group_map().into_values().collect(),
             delete_files: deletes.len(),
             manifests: list.0.len(),
-            snapshots: metadata.snapshots.iter().map(|it| it.timestamp_ms).sorted().rev().collect(),
+            snapshots: metadata.snapshots.len(),
+            expirable_snapshots: Removed::expirable(metadata),
             partitioning: fields
                 .filter_map(|it| Some((column(it.source_id?)?, it.transform)))
                 .collect(),

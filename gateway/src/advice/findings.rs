@@ -22,6 +22,7 @@ const MANY_FILES: usize = 8;
 const MANY_PARTITIONS: usize = 100;
 const MANY_MANIFESTS: usize = 32;
 const MANY_SNAPSHOTS: usize = 50;
+const MANY_OLD_SNAPSHOTS: usize = 10;
 /// One row group, within which an order skips little.
 const FEW_ROWS: u64 = 1 << 17;
 /// With this, `optimize` rewrites files of any size.
@@ -110,12 +111,13 @@ impl Patient<'_> {
         let ailments = [small_files(health), self.deletes(health)].into_iter().flatten();
         let rewrites =
             rewrite.into_iter().chain(ailments.map(|symptom| (symptom, "optimize".to_owned())));
-        let upkeep = [many_manifests(health), many_snapshots(health)].into_iter().flatten();
+        // Expiry goes first, while the snapshot that queries are reading is still the current one.
+        let calls =
+            many_snapshots(health).into_iter().chain(rewrites).chain(many_manifests(health));
         let changes = changes
             .into_iter()
             .map(|(symptom, change)| (symptom, format!("SET PROPERTIES {change}")));
-        let procedures =
-            rewrites.chain(upkeep).map(|(symptom, call)| (symptom, format!("EXECUTE {call}")));
+        let procedures = calls.map(|(symptom, call)| (symptom, format!("EXECUTE {call}")));
         let finding = |((kind, evidence), action)| Finding {
             kind,
             evidence,
@@ -261,18 +263,12 @@ fn many_manifests(health: &Health) -> Option<(Symptom, String)> {
         .then(|| (symptom, "optimize_manifests".to_owned()))
 }
 
-/// Keeps the longest round period that leaves few, or else just the newest few.
+/// Leaves it to the table's retention which snapshots go, since readers may be using the others.
 fn many_snapshots(health: &Health) -> Option<(Symptom, String)> {
-    let count = health.snapshots.len();
-    let oldest_kept =
-        health.snapshots.get(MANY_SNAPSHOTS / 2).filter(|_| count >= MANY_SNAPSHOTS)?;
-    let seconds = (chrono::Utc::now().timestamp_millis() - oldest_kept).max(0) / 1000;
-    let round = [("7d", 7 * 86_400), ("1d", 86_400), ("1h", 3600)]
-        .into_iter()
-        .find(|(_, it)| *it <= seconds);
-    let retention = round.map_or(format!("{seconds}s"), |(name, _)| name.to_owned());
-    let symptom = ("too many snapshots", format!("The table's metadata holds {count} snapshots."));
-    Some((symptom, format!("expire_snapshots(retention_threshold => '{retention}')")))
+    let (count, old) = (health.snapshots, health.expirable_snapshots);
+    let evidence = format!("{old} of {count} snapshots are past the table's retention.");
+    (count >= MANY_SNAPSHOTS && old >= MANY_OLD_SNAPSHOTS)
+        .then(|| (("too many snapshots", evidence), "expire_snapshots".to_owned()))
 }
 
 /// A partition's term, as `partitioning` spells it.

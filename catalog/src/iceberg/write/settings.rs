@@ -13,6 +13,11 @@ use uuid::Uuid;
 const ROW_GROUP_ROWS: usize = 1 << 17;
 /// Only so many columns have metrics, unless a property gives a default.
 const MEASURED_COLUMNS: usize = 100;
+/// The properties that name a folder for data files. The first that is set holds.
+pub(super) const DATA_PATHS: [&str; 3] =
+    ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
+pub(super) const METADATA_PATH: &str = "write.metadata.path";
+pub(super) const HASHES_PREFIXES: &str = "write.object-storage.enabled";
 
 #[derive(Debug)]
 pub(super) struct Settings {
@@ -21,6 +26,8 @@ pub(super) struct Settings {
     pub(super) parquet: WriterProperties,
     pub(super) storage_class: Option<String>,
     pub(super) data_folder: String,
+    /// What the names of new files start with.
+    mark: String,
     hashes_prefixes: bool,
     names_partitions: bool,
 }
@@ -42,12 +49,11 @@ impl Settings {
         let parquet = WriterProperties::builder()
             .set_compression(properties.compression()?)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
-        let folders = ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
-        let data_folder = match folders.iter().find_map(|key| properties.0.get(*key)) {
-            Some(folder) => folder.trim_end_matches('/').to_owned(),
-            None => format!("{}/data", table.location()),
+        let (data_folder, mark) = match DATA_PATHS.iter().find_map(|key| properties.0.get(*key)) {
+            Some(folder) => (folder.trim_end_matches('/').to_owned(), mark(table)),
+            None => (format!("{}/data", table.location()), String::new()),
         };
-        let hashes_prefixes = properties.get("write.object-storage.enabled")?.unwrap_or(false);
+        let hashes_prefixes = properties.get(HASHES_PREFIXES)?.unwrap_or(false);
         let paths = properties.get("write.object-storage.partitioned-paths")?.unwrap_or(true);
         let storage_class = properties.0.get("s3.write.storage-class").cloned();
         if let Some(class) = &storage_class
@@ -63,6 +69,7 @@ impl Settings {
             parquet: parquet.build(),
             storage_class,
             data_folder,
+            mark,
             hashes_prefixes,
             names_partitions: paths || !hashes_prefixes,
         })
@@ -83,7 +90,7 @@ impl Settings {
         let prefix = format!("{:04b}/{:04b}/{:04b}/{c:08b}/", a >> 4, a & 15, b & 15);
         let prefix = if self.hashes_prefixes { &prefix } else { "" };
         let partition = if self.names_partitions { partition } else { "" };
-        format!("{}/{prefix}{partition}{id}{suffix}.parquet", self.data_folder)
+        format!("{}/{prefix}{partition}{}{id}{suffix}.parquet", self.data_folder, self.mark)
     }
 }
 
@@ -141,6 +148,11 @@ impl FromStr for Metrics {
             }
         }
     }
+}
+
+/// Starts the name of a file under a data path, where nothing else would tell whose it is.
+pub(super) fn mark(table: &TableMetadata) -> String {
+    format!("{}-", table.uuid().simple())
 }
 
 pub(super) fn bad_value(key: &str, value: &str) -> Error {

@@ -1,9 +1,9 @@
 //! `ALTER TABLE ... EXECUTE`: the procedures that keep a table healthy. Each commits by itself.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytesize::ByteSize;
+use lakegate_catalog::iceberg::write::Removed;
 use lakegate_sql::syntax::command::CommandOption;
 use lakegate_sql::syntax::write::Change;
 use lakegate_sql::types::Type;
@@ -13,8 +13,6 @@ use lakegate_sql::{Error, Result, Typed, bail, error};
 use super::retry::OwnCommit;
 use crate::session::commands::{column, text_rows};
 use crate::session::{Columns, Rows, Session};
-
-const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The names of each procedure's parameters.
 const PROCEDURES: &[(&str, &[&str])] = &[
@@ -52,11 +50,8 @@ impl Session {
         }
         let (destination, draft) = self.existing_draft(table).await?;
         self.shared.writes.pending.lock().take();
-        let retention = || {
-            let given =
-                arguments.get("retention_threshold", |text| humantime::parse_duration(text).ok());
-            given.map(|given| given.unwrap_or(DEFAULT_RETENTION))
-        };
+        let retention =
+            || arguments.get("retention_threshold", |text| humantime::parse_duration(text).ok());
         if matches!(procedure, "expire_snapshots" | "remove_orphan_files") {
             self.shared
                 .report_progress(format!("finding the files that {} still reaches", draft.name()));
@@ -88,14 +83,19 @@ impl Session {
                     removed
                 });
                 let removed = expiry.await.map_err(Error::internal)??;
-                vec![
+                removed.warnings.into_iter().for_each(|warning| self.warn(warning));
+                let counts = [
                     ("expired_snapshots", removed.snapshots.to_string()),
                     ("deleted_files", removed.files.len().to_string()),
-                ]
+                ];
+                removed.refs.into_iter().map(|name| ("expired_ref", name)).chain(counts).collect()
             }
             "remove_orphan_files" => {
                 let dry_run = arguments.get("dry_run", parse_bool)?.unwrap_or(false);
-                let files = draft.remove_orphan_files(retention()?, dry_run).await?.files;
+                let catalogs = self.all_catalogs()?;
+                let Removed { files, warnings, .. } =
+                    Box::pin(draft.remove_orphan_files(retention()?, dry_run, &catalogs)).await?;
+                warnings.into_iter().for_each(|warning| self.warn(warning));
                 let count = ("deleted_files", if dry_run { 0 } else { files.len() }.to_string());
                 files.into_iter().map(|file| ("orphan_file", file)).chain([count]).collect()
             }

@@ -7,6 +7,7 @@ mod maintain;
 mod migrate;
 mod optimize;
 mod pending;
+mod places;
 mod replay;
 mod retry;
 mod rows;

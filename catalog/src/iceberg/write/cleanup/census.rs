@@ -1,0 +1,142 @@
+//! Asks every catalog which of its tables have files in some folders.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use lakegate_sql::{Error, Result, SqlState, error};
+
+use super::paths::{folders_around, name, overlap};
+use super::reach::Reached;
+use super::territory::{Folder, Territory};
+use crate::connector::CONCURRENT_REQUESTS;
+use crate::iceberg::write::{Registrar, Stored};
+use crate::prune::Filter;
+use crate::{Catalog, Lookup, TableName};
+
+/// Catalogs by name, as nobody's grants narrow them.
+pub(super) type Catalogs = [(String, Arc<dyn Catalog>)];
+
+/// A table that a catalog has.
+pub(super) struct Neighbour {
+    pub(super) registrar: Arc<dyn Registrar>,
+    pub(super) name: TableName,
+    pub(super) table: Stored,
+    pub(super) territory: Territory,
+}
+
+/// The Iceberg tables with a folder in or around one of those with these keys.
+pub(super) async fn neighbours(catalogs: &Catalogs, keys: &[&str]) -> Result<Vec<Neighbour>> {
+    let mut found = Vec::new();
+    for (label, catalog) in catalogs {
+        if let Some(registrar) = Arc::clone(catalog).registrar() {
+            let asked = neighbours_in(&registrar, keys).await;
+            found.extend(asked.map_err(|cause| unanswered(label, &cause))?);
+        }
+    }
+    Ok(found)
+}
+
+/// Whether a folder lies in that of a Hive table or a table of files. Such a table shows its folder
+/// only by its files, so only those are opened that are named like a folder on the way.
+pub(super) async fn lies_in_plain_table(catalogs: &Catalogs, folder: &Folder) -> Result<bool> {
+    for (label, catalog) in catalogs {
+        let asked = has_plain_table_around(catalog.as_ref(), folder).await;
+        if asked.map_err(|cause| unanswered(label, &cause))? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn has_plain_table_around(catalog: &dyn Catalog, folder: &Folder) -> Result<bool> {
+    let (lookup, stem) = (fresh(), |name: &str| name.split('.').next().map(str::to_lowercase));
+    for table in tables(catalog).await? {
+        let is_named =
+            |around: &&str| stem(name(around.trim_end_matches('/'))) == stem(&table.table);
+        let namesakes: Vec<_> = folders_around(&folder.key).filter(is_named).collect();
+        if namesakes.is_empty() {
+            continue;
+        }
+        let found = if_shown(catalog.table(&table, None, &lookup).await)?.flatten();
+        let Some(found) = found.filter(|it| it.revision().is_none() && it.remote().is_none())
+        else {
+            continue;
+        };
+        let selection = if_shown(found.select(&Filter::default(), &lookup).await)?;
+        let files = selection.into_iter().flat_map(|selection| selection.files);
+        let mut reached = Reached::default();
+        reached.add(files.map(|file| file.object.location.to_string()).collect()).await?;
+        if reached.files.keys().any(|key| namesakes.iter().any(|it| key.starts_with(it))) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn neighbours_in(registrar: &Arc<dyn Registrar>, keys: &[&str]) -> Result<Vec<Neighbour>> {
+    let names = tables(registrar.as_ref()).await?.into_iter();
+    let loads: Vec<_> = names.map(|name| load(Arc::clone(registrar), name)).collect();
+    let mut loads = stream::iter(loads).buffer_unordered(CONCURRENT_REQUESTS);
+    let mut found = Vec::new();
+    while let Some(loaded) = loads.next().await {
+        found.extend(if_shown(loaded)?.flatten().filter(|table| {
+            let mut folders = table.territory.all_folders();
+            folders.any(|folder| keys.iter().any(|key| overlap(key, &folder.key)))
+        }));
+    }
+    Ok(found)
+}
+
+async fn tables(catalog: &dyn Catalog) -> Result<Vec<TableName>> {
+    let (lookup, mut names) = (fresh(), Vec::new());
+    for schema in catalog.schemas(&lookup).await? {
+        let entries = if_shown(catalog.tables(&schema, &lookup).await)?.unwrap_or_default();
+        let tables = entries.into_iter().filter(|entry| !entry.is_view);
+        names.extend(tables.map(|entry| TableName { schema: schema.clone(), table: entry.name }));
+    }
+    Ok(names)
+}
+
+fn fresh() -> Lookup {
+    Lookup { max_staleness: Some(Duration::ZERO), ..Lookup::default() }
+}
+
+/// The cause may name a table that the user may not know of.
+fn unanswered(catalog: &str, cause: &Error) -> Error {
+    tracing::warn!(catalog, error = %cause, "could not look for tables that share a folder");
+    error!(IoError, "could not ask catalog \"{catalog}\" which folders its tables use")
+        .with_hint("The server's log has the cause.")
+}
+
+async fn load(registrar: Arc<dyn Registrar>, name: TableName) -> Result<Option<Neighbour>> {
+    let Some(table) = registrar.load(&name).await? else { return Ok(None) };
+    let territory = Territory::of(&table.metadata, Some(&name))?;
+    Ok(Some(Neighbour { registrar, name, table, territory }))
+}
+
+/// `None` for what no later try would show either: a table that is not Iceberg's, is broken or gone, or is
+/// kept from the server. One such table would otherwise stop the upkeep of all.
+fn if_shown<T>(outcome: Result<T>) -> Result<Option<T>> {
+    use SqlState::{
+        DataCorrupted, FeatureNotSupported, InsufficientPrivilege, InvalidName, InvalidSchemaName,
+        UndefinedFile, UndefinedTable, WrongObjectType,
+    };
+    let is_lasting = |error: &Error| {
+        matches!(
+            error.state,
+            FeatureNotSupported
+                | WrongObjectType
+                | InvalidName
+                | InvalidSchemaName
+                | UndefinedTable
+                | UndefinedFile
+                | DataCorrupted
+                | InsufficientPrivilege
+        )
+    };
+    match outcome {
+        Err(error) if is_lasting(&error) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,37 @@
+//! The files that go with a dropped table.
+
+use std::collections::HashSet;
+
+use lakegate_sql::Result;
+
+use super::strays::Strays;
+use super::territory::Territory;
+use crate::iceberg::write::Stored;
+
+/// The files that go with a dropped table.
+#[derive(Debug, Default)]
+pub(in crate::iceberg::write) struct Purge {
+    pub(in crate::iceberg::write) files: Vec<String>,
+    /// Whether they are all that it reaches, so that its catalog may be left to delete them.
+    pub(in crate::iceberg::write) is_all: bool,
+}
+
+impl Stored {
+    /// What dropping the table does to its files.
+    pub(in crate::iceberg::write) async fn purge(&self) -> Result<Purge> {
+        if !self.owns_files() {
+            return Ok(Purge::default());
+        }
+        let territory = Territory::of(&self.metadata, None)?;
+        let mut reached = self.reach(|_| true).await?;
+        reached.add(self.metadata_files()).await?;
+        let strays = Strays::of(self, &territory, &HashSet::new()).await?;
+        let mut files = reached.files;
+        files.extend(strays.retired.clone().into_iter().chain(strays.recent.clone()));
+        let count = files.len();
+        files.retain(|key, _| territory.owns(key));
+        strays.spare(&mut files, &HashSet::new());
+        let is_all = files.len() == count && reached.gap.is_none();
+        Ok(Purge { files: files.into_values().collect(), is_all })
+    }
+}

@@ -1,0 +1,80 @@
+"""A folder that a statement names leads neither into nor around another table."""
+
+import pytest
+
+from harness.history import put
+from harness.writing import EMBEDDED, Schema, outcome
+
+PROPERTIES = ["write.data.path", "write.metadata.path", "write.folder-storage.path"]
+HASHED = '"write.object-storage.enabled" = true'
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def db(start_gateway, root):
+    db = start_gateway(f'table_roots = ["{root}"]\n{EMBEDDED}').connect()
+    db.execute("CREATE TABLE mine (a int)")
+    return db
+
+
+def outcomes(db, place):
+    """Of each way to give a table a folder."""
+    create = "CREATE TABLE new WITH (\"{}\" = '{}') AS SELECT 1 AS a"
+    statements = [create.format(name, place) for name in ["location", *PROPERTIES]]
+    statements += [f"ALTER TABLE mine SET (\"{name}\" = '{place}')" for name in PROPERTIES]
+    return {outcome(db, statement) for statement in statements}
+
+
+def test_a_folder_in_or_around_a_table_of_any_format_is_refused(db, root):
+    db.execute(f"CREATE TABLE theirs WITH (location = '{root}/a/iceberg') AS SELECT 1 AS a")
+    for name in ("delta/_delta_log/0.json", "plain/0.parquet", "hive/day=1/000000_0"):
+        put(root / "a" / name)
+    (root / "link").symlink_to(root / "a/iceberg/data")
+    places = ["", "iceberg", "iceberg/data", "iceberg/x/y", "delta/x", "plain", "plain/x"]
+    for place in [*places, "hive/day=2", "hive/day=1/x"]:
+        assert outcomes(db, f"{root}/a/{place}") == {"55000"}, place
+    assert outcomes(db, f"{root}/link/x") == {"55000"}
+    db.execute(f"CREATE TABLE beside (a int) WITH (location = 'file://{root}/a/iceberg2')")
+
+
+def test_no_link_or_spelling_leaves_the_roots(db, root, tmp_path):
+    root.mkdir()
+    (tmp_path / "outside").mkdir()
+    (root / "link").symlink_to(tmp_path / "outside")
+    (root / "dangling").symlink_to(tmp_path / "absent")
+    for place in (f"{root}/link/t", f"{root}/dangling", f"{root}/%2E%2E/t", f"file:/{root}/t"):
+        assert outcomes(db, place) == {"42501"}, place
+    (root / "trap").mkdir()
+    (root / "trap/data").symlink_to(tmp_path / "outside")
+    assert outcomes(db, root / "trap") == {"55000"}
+
+
+def test_tables_share_a_data_path_only_with_hashed_prefixes(db, root):
+    path = f"\"write.data.path\" = '{root}/shared'"
+    for table in "tu":
+        db.execute(f"CREATE TABLE {table} WITH ({path}, {HASHED}) AS SELECT 1 AS a")
+    assert outcomes(db, root / "shared") == {"55000"}
+    db.execute(f"ALTER TABLE mine SET ({path}, {HASHED})")
+    db.execute("DROP TABLE t")
+    assert db.execute("TABLE u").fetchall() == [(1,)]
+
+
+def test_a_table_may_return_to_its_own_folders(db, root):
+    db.execute(f"CREATE TABLE t WITH (location = '{root}/t') AS SELECT 1 AS a")
+    for place in ("t/data/more", "elsewhere", "t/data", "elsewhere"):
+        db.execute(f"ALTER TABLE t SET (\"write.data.path\" = '{root}/{place}')")
+        db.execute("INSERT INTO t VALUES (1)")
+    assert db.execute("SELECT sum(a) FROM t").fetchall() == [(5,)]
+
+
+def test_a_folder_that_cannot_be_listed_is_refused(lab, proxy, start_gateway, oracle):
+    with Schema(start_gateway(lab.config(proxy.endpoint)), "hive", oracle) as schema:
+        create = f"CREATE TABLE t (a int) WITH (location = 's3://lake/{schema.name}/t')"
+        proxy.faults(slowdown=1, kinds=["LIST"])
+        assert outcome(schema.db, create) == "58030"
+        proxy.reset()
+        assert outcome(schema.db, create) == "CREATE TABLE"
