@@ -78,3 +78,24 @@ def test_a_folder_that_cannot_be_listed_is_refused(lab, proxy, start_gateway, or
         assert outcome(schema.db, create) == "58030"
         proxy.reset()
         assert outcome(schema.db, create) == "CREATE TABLE"
+
+
+def test_a_folder_that_only_its_catalog_shows_to_be_a_tables_is_refused(start_gateway, root):
+    put(root / "files/prices/list.csv", "a\n1\n")
+    files = f'[catalogs.files]\ntype = "files"\npath = "{root}/files"\n'
+    db = start_gateway(EMBEDDED + files).connect()
+    db.execute("CREATE TABLE mine (a int)")
+    create = f"CREATE TABLE IF NOT EXISTS empty (a int) WITH (\"write.data.path\" = '{root}/a/b')"
+    db.execute(create)
+    for place in ("files/prices/x", "a", "a/b", "a/b/c"):
+        assert outcomes(db, root / place) == {"55000"}, place
+    assert outcome(db, create) == "CREATE TABLE"
+
+
+def test_a_schema_lies_neither_in_nor_around_a_table(writing_gateway, oracle):
+    with Schema(writing_gateway, "hive", oracle) as schema:
+        folder = f"s3://lake/{schema.name}"
+        schema.db.execute(f"CREATE TABLE t WITH (location = '{folder}/t') AS SELECT 1 AS a")
+        for place in (folder, f"{folder}/t/x"):
+            create = f"CREATE SCHEMA {schema.name}_2 WITH (location = '{place}')"
+            assert outcome(schema.db, create) == "55000"
