@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use lakegate_sql::Result;
+use lakegate_sql::{Result, SqlState};
 
 use super::strays::Strays;
 use super::territory::Territory;
@@ -25,7 +25,13 @@ impl Stored {
         let territory = Territory::of(&self.metadata, None)?;
         let mut reached = self.reach(|_| true).await?;
         reached.add(self.metadata_files()).await?;
-        let strays = Strays::of(self, &territory, &HashSet::new()).await?;
+        let strays = match Strays::of(self, &territory, &HashSet::new()).await {
+            // Keys that may not list would otherwise never drop a table.
+            Err(error) if error.state == SqlState::InsufficientPrivilege => {
+                return Ok(Purge::default());
+            }
+            strays => strays?,
+        };
         let mut files = reached.files;
         files.extend(strays.retired.clone().into_iter().chain(strays.recent.clone()));
         let count = files.len();
