@@ -92,10 +92,13 @@ def test_a_folder_that_only_its_catalog_shows_to_be_a_tables_is_refused(start_ga
     assert outcome(db, create) == "CREATE TABLE"
 
 
-def test_a_schema_lies_neither_in_nor_around_a_table(writing_gateway, oracle):
+def test_a_schema_lies_around_tables_but_in_none(writing_gateway, oracle):
     with Schema(writing_gateway, "hive", oracle) as schema:
         folder = f"s3://lake/{schema.name}"
         schema.db.execute(f"CREATE TABLE t WITH (location = '{folder}/t') AS SELECT 1 AS a")
-        for place in (folder, f"{folder}/t/x"):
-            create = f"CREATE SCHEMA {schema.name}_2 WITH (location = '{place}')"
-            assert outcome(schema.db, create) == "55000"
+        create = f"CREATE SCHEMA {schema.name}_2 WITH (location = '{{}}')"
+        for place in (f"{folder}/t", f"{folder}/t/x"):
+            assert outcome(schema.db, create.format(place)) == "55000"
+        schema.db.execute(create.format(folder))
+        schema.db.execute(f"DROP SCHEMA {schema.name}_2")
+        assert schema.rows("TABLE t") == [(1,)]

@@ -14,7 +14,7 @@ use super::{HiveCatalog, entry, is_plain};
 use crate::TableName;
 use crate::iceberg::IcebergView;
 use crate::iceberg::write::{
-    Disposal, Outcome, Proposal, Registered, Registrar, Stored, overtaken,
+    Disposal, Draft, Outcome, Proposal, Registered, Registrar, Stored, overtaken,
 };
 
 impl HiveCatalog {
@@ -67,6 +67,9 @@ fn metadata_location(name: &TableName, table: &Table) -> Result<String> {
 impl Registrar for HiveCatalog {
     async fn create_schema(&self, schema: &str, location: Option<&str>) -> Result<()> {
         check_name(schema)?;
+        if let Some(location) = location {
+            Draft::check_schema_folder(&self.environment.stores, location).await?;
+        }
         self.metastore.changes().await?.create_database(schema, location).await
     }
 

@@ -13,8 +13,8 @@ use super::storage::Access;
 use super::{RestCatalog, is_addressable, may_mean_bad_name, updates};
 use crate::iceberg::IcebergView;
 use crate::iceberg::write::{
-    Disposal, Outcome, Proposal, Registered, Registrar, Stored, duplicate_schema, missing_schema,
-    overtaken, schema_in_use,
+    Disposal, Draft, Outcome, Proposal, Registered, Registrar, Stored, duplicate_schema,
+    missing_schema, overtaken, schema_in_use,
 };
 use crate::{Catalog, Lookup, TableName};
 
@@ -181,6 +181,9 @@ impl RestCatalog {
 #[async_trait]
 impl Registrar for RestCatalog {
     async fn create_schema(&self, schema: &str, location: Option<&str>) -> Result<()> {
+        if let Some(location) = location {
+            Draft::check_schema_folder(&self.environment.stores, location).await?;
+        }
         let properties = location.map_or(json!({}), |location| json!({"location": location}));
         let body = json!({"namespace": self.levels(schema, None).await?, "properties": properties});
         let sent = self.client.change(Change::CreateNamespace, Some(&body)).await?;

@@ -16,6 +16,8 @@ use super::{conflict, invalid, protection, snapshot};
 const ATTEMPTS: u32 = 24;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// `remove_orphan_files` takes what no commit has claimed in seven days.
+const OLDEST_FILE: Duration = Duration::from_secs(6 * 24 * 3600);
 /// When to look for a commit whose outcome is unknown.
 const LOOKS: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
@@ -30,6 +32,9 @@ impl Draft {
     pub async fn commit_in(&self, _turn: &Turn) -> Result<()> {
         if !self.has_changes() {
             return Ok(());
+        }
+        if self.new_files().any(|file| file.begun.elapsed().is_ok_and(|age| age > OLDEST_FILE)) {
+            bail!(TransactionTimeout, "the transaction's files are old enough to pass for orphans");
         }
         let id = (!self.delta.is_empty()).then(snapshot::new_id);
         let mut table = if self.is_new { Stored::clone(&self.base) } else { self.reload().await? };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
 
 use arrow::array::{Array, BinaryArray, Int64Array};
 use iceberg::spec::TableMetadata;
@@ -22,6 +23,7 @@ pub(super) type Partition = Vec<Option<Value<'static>>>;
 pub(super) struct Uncommitted {
     stores: Stores,
     pub(super) location: String,
+    pub(super) begun: SystemTime,
     kept: AtomicBool,
     kept_for_good: AtomicBool,
 }
@@ -51,7 +53,13 @@ pub(super) struct ContentFile {
 impl Uncommitted {
     pub(super) fn new(stores: &Stores, location: String) -> Arc<Self> {
         let (kept, kept_for_good) = Default::default();
-        Arc::new(Self { stores: stores.clone(), location, kept, kept_for_good })
+        Arc::new(Self {
+            stores: stores.clone(),
+            location,
+            begun: SystemTime::now(),
+            kept,
+            kept_for_good,
+        })
     }
 
     pub(super) fn of_metadata(stores: &Stores, table: &TableMetadata, name: &str) -> Arc<Self> {

@@ -58,6 +58,9 @@ impl Proposal<'_> {
             TableUpdate::RemoveSnapshots { snapshot_ids } => {
                 snapshot_ids.iter().all(|id| table.snapshot_by_id(*id).is_none())
             }
+            TableUpdate::RemoveSnapshotRef { ref_name } => {
+                table.snapshot_for_ref(ref_name).is_none()
+            }
             TableUpdate::SetSnapshotRef { .. } => {
                 table.current_snapshot_id() == ours.current_snapshot_id()
             }

@@ -90,6 +90,7 @@ impl Session {
         self.begin_write(write.verb)?;
         let realm = self.shared.server.realm();
         write.action.options().into_iter().try_for_each(|option| realm.check_place(option))?;
+        Box::pin(self.check_places(write)).await?;
         let name = write.target.as_slice();
         match &write.action {
             Action::Change(change) => {

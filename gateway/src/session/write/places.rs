@@ -13,7 +13,6 @@ use crate::session::Session;
 
 impl Session {
     /// Refuses a folder that another table has, even one that has yet to write there.
-    #[expect(dead_code)]
     pub(super) async fn check_places(&mut self, write: &Write) -> Result<()> {
         let options = write.action.options();
         let places: Vec<_> = options.iter().copied().filter(|it| Roots::is_place(it)).collect();
@@ -38,7 +37,11 @@ impl Session {
         if !goes_ahead {
             return Ok(());
         }
-        Draft::check_unclaimed(&self.all_catalogs()?, &places, &options, altered.as_ref()).await
+        let catalogs = self.all_catalogs()?;
+        match write.action {
+            Action::CreateSchema(_) => Draft::check_schema_unclaimed(&catalogs, &places).await,
+            _ => Draft::check_unclaimed(&catalogs, &places, &options, altered.as_ref()).await,
+        }
     }
 
     /// The catalogs with all their tables, whatever the user's grants. Only a guard may look into

@@ -5,7 +5,7 @@ use lakegate_sql::Result;
 use lakegate_sql::syntax::command::CommandOption;
 
 use super::census::{Catalogs, lies_in_plain_table, neighbours};
-use super::folders::{among_others, hashes_prefixes};
+use super::folders::{among_others, any_table_in, hashes_prefixes};
 use super::paths::overlap;
 use super::territory::{Folder, Territory};
 use crate::iceberg::write::Draft;
@@ -57,6 +57,19 @@ impl Draft {
                     return Err(among_others(folder));
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// The same for the location of a schema, which may hold tables but not lie in one.
+    pub async fn check_schema_unclaimed(
+        catalogs: &Catalogs,
+        places: &[&CommandOption],
+    ) -> Result<()> {
+        for place in places {
+            let table =
+                CommandOption { values: vec![any_table_in(place.text()?)], ..(*place).clone() };
+            Self::check_unclaimed(catalogs, &[&table], &[], None).await?;
         }
         Ok(())
     }

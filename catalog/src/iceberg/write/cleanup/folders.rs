@@ -61,12 +61,7 @@ impl Draft {
 
     /// Checks the location of a new schema, in which its catalog will place tables unchecked.
     pub async fn check_schema_folder(stores: &Stores, location: &str) -> Result<()> {
-        let folder = Folder::new(location)?;
-        // A catalog that vends keys has none for a schema.
-        if !unless_denied(stores.survey(&folder.text, 1).await)?.is_empty() {
-            return Err(not_empty(&folder));
-        }
-        check_outside_tables(stores, &folder, None).await
+        check_outside_tables(stores, &Folder::new(&any_table_in(location))?, None).await
     }
 
     async fn is_first_metadata(&self, file: &Found) -> bool {
@@ -118,6 +113,11 @@ impl Draft {
         }
         Ok(())
     }
+}
+
+/// Stands for the folder that a schema will give a table, whose name is unlike any other.
+pub(super) fn any_table_in(schema: &str) -> String {
+    format!("{}/*", schema.trim_end_matches('/'))
 }
 
 /// Looks at the folders above one, as it is spelt and as links lead, up to any that is our `own`.
