@@ -43,6 +43,11 @@ pub trait Catalog: fmt::Debug + Send + Sync {
         &[]
     }
 
+    /// The folder whose layout makes up its tables, if nothing else lists them.
+    fn root(&self) -> Option<&str> {
+        None
+    }
+
     /// The way to change it, if it can be written.
     fn registrar(self: Arc<Self>) -> Option<Arc<dyn Registrar>> {
         None

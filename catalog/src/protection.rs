@@ -2,7 +2,7 @@
 
 /// The first words of the properties that steer stores and file formats.
 const NAMESPACES: [&str; 8] = ["adls", "encryption", "fs", "gcs", "orc", "parquet", "s3", "write"];
-const WORDS: [&str; 5] = ["acl", "crypto", "cse", "kms", "sse"];
+const WORDS: [&str; 7] = ["acl", "cpk", "crypto", "cse", "kms", "mask", "sse"];
 /// These say how keys are reached, if some other property asks for one.
 const KEY_SERVICES: [&str; 2] = ["encryption.kms-impl", "encryption.kms-type"];
 
@@ -18,7 +18,7 @@ pub(crate) fn asks_for_protection(name: &str, value: &str) -> bool {
     let is_off = ["", "none", "false"].iter().any(|off| value.eq_ignore_ascii_case(off))
         || (name == "s3.acl" && value.eq_ignore_ascii_case("private"));
     name.split_once('.').is_some_and(|(namespace, _)| NAMESPACES.contains(&namespace))
-        && name.split(['.', '-', '_']).any(is_protective)
+        && (name.split(['.', '-', '_']).any(is_protective) || name.contains("object-lock"))
         && !KEY_SERVICES.contains(&name)
         && !is_off
 }

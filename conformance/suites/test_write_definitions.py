@@ -88,3 +88,11 @@ def test_a_table_that_asks_for_protection_is_written_only_once_that_is_reset(emb
             assert outcome(embedded.db, statement) == "0A000", statement
     embedded.db.execute('ALTER TABLE t RESET ("s3.sse.type")')
     assert outcome(embedded.db, "INSERT INTO t VALUES (2)") == "INSERT 0 1"
+
+
+def test_one_commit_changes_a_property_twice(anywhere):
+    anywhere.both("CREATE TABLE t (id int)")
+    anywhere.both("ALTER TABLE t ADD c varchar(3), ADD d varchar(3), ALTER c TYPE varchar(4)")
+    anywhere.both("COMMENT ON TABLE t IS 'first'; COMMENT ON TABLE t IS 'second'")
+    anywhere.db.execute("""ALTER TABLE t SET ("a.b" = 1); ALTER TABLE t RESET ("a.b")""")
+    assert anywhere.value("SELECT obj_description('t'::regclass)") == "second"

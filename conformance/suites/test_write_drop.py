@@ -129,3 +129,16 @@ def test_a_failing_store_breaks_no_table(
             assert outcome(db, "DROP TABLE t") == "58030"
         assert not drop(schema)
         assert data_files(table) == []
+
+
+def test_a_file_from_elsewhere_stays_though_a_manifest_lists_it_as_deleted(anywhere):
+    table = created(anywhere)
+    outside = f"{table.location()}-source/a.parquet"
+    with table.io.new_output(outside).create() as file:
+        pq.write_table(ROW, file)
+    table.add_files([outside])
+    anywhere.db.execute("TRUNCATE t")
+    anywhere.execute("expire_snapshots('0s')")
+    anywhere.db.execute("DROP TABLE t")
+    assert table.io.new_input(outside).exists()
+    table.io.delete(outside)

@@ -180,3 +180,17 @@ def test_the_log_of_a_copied_table_deletes_nothing_of_the_original(embedded, tmp
     embedded.db.execute(f"ALTER TABLE t SET ({PREVIOUS_VERSIONS} = 1)")
     assert not original.exists()
     assert local(elsewhere).exists()
+
+
+def test_a_second_name_in_the_same_catalog_outlives_the_first(embedded):
+    db, few = embedded.db, '"write.metadata.previous-versions-max" = 1'
+    db.execute(f"CREATE TABLE t WITH ({few}) AS SELECT 1 AS a")
+    file = embedded.pyiceberg("t").metadata_location
+    embedded.pyiceberg_catalog().register_table((embedded.name, "twin"), file)
+    for statement in (
+        *["UPDATE t SET a = a + 1"] * 3,
+        "ALTER TABLE t EXECUTE expire_snapshots('0s')",
+        "DROP TABLE t",
+    ):
+        db.execute(statement)
+        assert embedded.java("twin").rows() == [(1,)], statement

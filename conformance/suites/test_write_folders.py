@@ -3,6 +3,7 @@
 import pytest
 
 from harness.history import put
+from harness.hive_table import HiveTable
 from harness.writing import EMBEDDED, Schema, outcome
 
 PROPERTIES = ["write.data.path", "write.metadata.path", "write.folder-storage.path"]
@@ -102,3 +103,30 @@ def test_a_schema_lies_around_tables_but_in_none(writing_gateway, oracle):
         schema.db.execute(create.format(folder))
         schema.db.execute(f"DROP SCHEMA {schema.name}_2")
         assert schema.rows("TABLE t") == [(1,)]
+
+
+def test_a_folder_beside_loose_files_is_free(db, root):
+    for name in ("a/export.parquet", "a/00-README.txt", "b/2024/notes.txt"):
+        put(root / name)
+    for name, place in enumerate(["a/t", "b/t", "c/tenant=1", "c/tenant=2"]):
+        path = f"\"write.data.path\" = '{root}/{place}'"
+        assert outcome(db, f"CREATE TABLE t{name} WITH ({path}) AS SELECT 1 AS a") == "SELECT 1"
+
+
+def test_the_folder_of_an_empty_hive_table_is_taken(embedded):
+    with HiveTable("id bigint", folder="/landing") as hive:
+        create = "CREATE TABLE t (a int) WITH (location = 's3://lake/{}/landing{}')"
+        for inner in ("", "/x"):
+            assert outcome(embedded.db, create.format(hive.schema, inner)) == "55000"
+
+
+def test_a_catalog_that_has_no_files_there_is_not_asked(start_gateway, root):
+    down = '[catalogs.pg]\ntype = "postgres"\nuri = "postgresql://nobody@127.0.0.1:1/none"\n'
+    db = start_gateway(EMBEDDED + down).connect()
+    assert outcome(db, f"CREATE TABLE t (a int) WITH (location = '{root}/t')") == "CREATE TABLE"
+
+
+def test_a_name_does_not_steer_the_location(writing_gateway, oracle):
+    with Schema(writing_gateway, "java_rest", oracle) as schema:
+        for name in ("t/data", "../other/t"):
+            assert outcome(schema.db, f'CREATE TABLE "{name}" (a int)') == "42602"

@@ -243,3 +243,17 @@ def test_statements_after_a_rollback_in_one_pipeline_see_it(embedded):
         seen = db.execute("TABLE t")
         db.execute("UPDATE t SET v = 1")
     assert (seen.fetchall(), embedded.rows("TABLE t")) == ([(1, 0)], [(1, 1)])
+
+
+def test_a_change_of_type_hides_no_conflict(embedded):
+    embedded.both("CREATE TABLE t AS SELECT 'a'::char(3) AS c, generate_series(1, 2) AS id")
+    ours = "ALTER TABLE t ALTER c TYPE text; UPDATE t SET id = 3 WHERE c = 'a' AND id = 1"
+    assert race(embedded, ours, "UPDATE t SET id = 4 WHERE id = 1") == "40001"
+
+
+@pytest.mark.parametrize("read", ['TABLE "all".{}.t', "DECLARE c CURSOR FOR TABLE t"])
+def test_repeatable_read_holds_however_the_table_was_read(embedded, read):
+    fill(embedded)
+    embedded.db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {read.format(embedded.name)}")
+    embedded.connect().execute("UPDATE t SET v = 100 WHERE id = 1")
+    assert outcome(embedded.db, "UPDATE t SET v = 2 WHERE id = 1; COMMIT") == "40001"

@@ -5,7 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 
+import clients
 from harness.history import age, files_in, folder_of, local, put
+from harness.hive_table import HiveTable
 from harness.writing import EMBEDDED, Schema, outcome
 
 COLUMNS = pa.schema([("a", pa.int64())])
@@ -176,3 +178,17 @@ def test_nothing_is_deleted_while_a_manifest_or_a_catalog_is_out_of_reach(start_
         manifest.write_bytes(content)
         assert outcome(lake.db, "ALTER TABLE t EXECUTE remove_orphan_files") == "58030"
         assert files_in(folder) == before
+
+
+def test_a_hive_table_in_the_location_keeps_its_files(lab, start_gateway, oracle, tmp_path):
+    folder, gateway = tmp_path / "t", start_gateway(f"{lab.config()}\n{EMBEDDED}")
+    with Schema(gateway, "lake", oracle) as schema, HiveTable("a bigint") as hive:
+        with clients.metastore() as hms:
+            table = hms.get_table(hive.schema, "t")
+            table.sd.location = f"file:{folder}"
+            hms.alter_table(hive.schema, "t", table)
+        catalog = schema.pyiceberg_catalog()
+        catalog.create_table((schema.name, "t"), COLUMNS, location=f"file://{folder}")
+        for name in ("000000_0", "day=1/000000_0", "data/orphan.parquet"):
+            put(folder / name)
+        assert swept(schema, folder) == {folder / "data/orphan.parquet"}

@@ -1,5 +1,6 @@
 """Columns keep the types that they were given, and every statement converts values alike."""
 
+import json
 import random
 from datetime import datetime
 from decimal import Decimal
@@ -11,7 +12,7 @@ import pytest
 
 from harness.writing import outcome
 
-PROPERTY = "lakegate.declared-types"
+PROPERTY = "lakegate.declared-type.2"
 LIMITED = """id int, small smallint, name varchar(3), code char(4), at timestamp(0),
              zoned timestamptz(2), hour time(1), tags varchar(2)[], codes char(2)[], n numeric"""
 TYPES = """SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute
@@ -26,7 +27,7 @@ VALUES = {
     ("hour", "time"): ["10:00:00.25"],
     ("tags", "text[]"): ["{a,NULL,bc}", "{abc}"],
     ("codes", "text[]"): ["{a,bc}", "{abc}"],
-    ("n", "numeric"): ["0.15", "-12345678901234567890.123456789012345678", "100"],
+    ("n", "numeric"): ["0.15", "-123456789012345678.12345678901234567891", "100"],
 }
 
 
@@ -82,9 +83,16 @@ def test_a_new_table_has_the_types_and_values_of_its_query(anywhere):
     anywhere.agree("u")
 
 
+def test_quotients_and_wide_results_are_stored(embedded):
+    embedded.both("""CREATE TABLE t AS SELECT avg(i % 2) AS mean, max(1e25::numeric(38,0) + i) AS w,
+        min(i)::bigint::numeric AS id FROM generate_series(1, 3) i""")
+    embedded.both("UPDATE t SET mean = 1 / 3.0, w = w + 0.25, id = 9223372036854775807")
+    embedded.agree("t")
+
+
 def test_a_plain_numeric_is_never_rounded(embedded):
     embedded.db.execute("CREATE TABLE t AS SELECT 0.0 AS n")
-    for value in ("1 / 3.0", "1e20", "'NaN'", "'Infinity'"):
+    for value in ("1 / 3e9", "1e18", "'NaN'", "'Infinity'"):
         assert outcome(embedded.db, f"UPDATE t SET n = {value}") == "22003", value
     assert embedded.rows("SELECT n::text FROM t") == [("0.0",)]
 
@@ -129,12 +137,13 @@ def test_declared_types_are_only_widened(embedded):
         assert outcome(embedded.db, f"ALTER TABLE t ALTER {change}") == "0A000", change
     for statement in (
         "ALTER TABLE t ALTER name TYPE varchar(4), ALTER code TYPE char(3), ADD more varchar(1)",
+        "ALTER TABLE t ADD list smallint[]; ALTER TABLE t ALTER list TYPE int[]",
         "ALTER TABLE t RENAME name TO label",
         "INSERT INTO t (label, code) VALUES ('abcd', 'xyz')",
         "INSERT INTO t (more) VALUES ('ab')",
         "ALTER TABLE t ALTER small TYPE int, ALTER code TYPE text, ALTER at TYPE timestamp(1)",
         "ALTER TABLE t DROP more, ADD more text",
-        "INSERT INTO t VALUES (70000, '', 'wxyz ', '2024-01-01 00:00:00.26', '', 'ab')",
+        "INSERT INTO t VALUES (70000, '', 'wxyz ','2024-01-01 00:00:00.26', '', '{70000}', 'ab')",
     ):
         embedded.both(statement)
         embedded.agree("t")
@@ -153,15 +162,24 @@ def test_what_another_engine_wrote_beyond_a_limit_is_kept(embedded):
     assert embedded.rows("SELECT * FROM t WHERE id = 2") == [(2, *row[1:])]
 
 
+def test_keys_that_another_engine_pads_stay_apart(embedded):
+    embedded.db.execute("CREATE TABLE t AS SELECT 'a'::char(4) AS k, 0 AS v")
+    for v in (1, 2):
+        embedded.java("t").upsert(["k"], [{"k": "a   ", "v": v}])
+        assert embedded.rows("SELECT v FROM t ORDER BY v") == [(0,), (v,)]
+        embedded.execute("optimize")
+        assert sorted(embedded.java("t").rows()) == [("a", 0), ("a   ", v)]
+
+
 def test_the_stored_form_of_version_1(embedded):
-    stored = (Path(__file__).parent / "declared_types/version_1.json").read_text().strip()
+    stored = json.loads((Path(__file__).parent / "declared_types/version_1.json").read_text())
     embedded.db.execute("""CREATE TABLE t AS SELECT 1 AS id, 2::smallint AS s, 'a'::varchar(3) AS v,
         'b'::char(4) AS c, NULL::timestamp(0) AS at, '{}'::varchar(2)[] AS tags, 1.50 AS n""")
     table = embedded.pyiceberg("t")
-    assert table.properties[PROPERTY] == stored
+    assert table.properties == stored
     assert embedded.rows("TABLE t") == [(1, 2, "a", "b   ", None, [], Decimal("1.50"))]
     assert outcome(embedded.db, f"""ALTER TABLE t SET ("{PROPERTY}" = '')""") == "0A000"
-    later = stored.replace('"version":1', '"version":2')
+    later = stored[PROPERTY].replace('"version":1', '"version":2')
     table.transaction().set_properties({PROPERTY: later}).commit_transaction()
     assert outcome(embedded.db, "INSERT INTO t (id) VALUES (2)") == "0A000"
 

@@ -87,6 +87,10 @@ fn local_folder(path: &str) -> Result<String> {
 
 #[async_trait]
 impl Catalog for FilesCatalog {
+    fn root(&self) -> Option<&str> {
+        Some(&self.config.path)
+    }
+
     async fn schemas(&self, lookup: &Lookup) -> Result<Vec<String>> {
         self.layout(lookup).schemas().await
     }

@@ -79,18 +79,21 @@ impl HiveCatalog {
         self.definitions.get(&key, freshness, fetch).await
     }
 
-    /// The folder of some table.
+    /// The folder of some table. One in a store tells more than a local one, since it needs keys.
     async fn some_location(&self, schemas: &[String], lookup: &Lookup) -> Result<Option<String>> {
+        let mut local = None;
         for schema in schemas {
             for entry in self.tables(schema, lookup).await?.into_iter().take(TABLES_TO_TRY) {
                 let name = TableName { schema: schema.clone(), table: entry.name };
                 let table = self.metastore.table(&name, &lookup.meter).await?;
-                if let Some(location) = table.and_then(|table| table.sd?.location) {
-                    return Ok(Some(location.to_string()));
+                match table.and_then(|table| Some(table.sd?.location?.to_string())) {
+                    Some(location) if location.starts_with("file:") => local = Some(location),
+                    Some(location) => return Ok(Some(location)),
+                    None => {}
                 }
             }
         }
-        Ok(None)
+        Ok(local)
     }
 }
 

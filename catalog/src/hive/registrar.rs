@@ -82,6 +82,12 @@ impl Registrar for HiveCatalog {
         Stored::follow(|| self.pointer(name), &self.environment).await
     }
 
+    async fn plain_location(&self, name: &TableName) -> Result<Option<String>> {
+        let table = self.metastore.table(name, &Meter::default()).await?;
+        let plain = table.filter(|table| metadata_location(name, table).is_err());
+        Ok(plain.and_then(|table| Some(table.sd?.location?.to_string())))
+    }
+
     async fn place(&self, name: &TableName, table: TableMetadata) -> Result<Stored> {
         check_name(&name.schema).and(check_name(&name.table))?;
         let database = self.metastore.changes().await?.database(&name.schema).await?;

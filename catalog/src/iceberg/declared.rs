@@ -1,6 +1,7 @@
 //! The types that columns were declared with, where Iceberg's say less: `varchar(3)`, `smallint`.
 //!
-//! A table property holds them by field id. Other engines see only the stored types.
+//! Each has a table property, named by its field id, so that no two changes overwrite each other.
+//! Other engines see only the stored types.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,24 +13,22 @@ use lakegate_sql::syntax::parse_type;
 use lakegate_sql::types::{Column, NO_TYPMOD, Type};
 use lakegate_sql::{Error, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use crate::format::avro::malformed;
 
-pub(super) const PROPERTY: &str = "lakegate.declared-types";
+/// What stands before the field id.
+pub(super) const PREFIX: &str = "lakegate.declared-type.";
 const VERSION: u32 = 1;
 /// What PostgreSQL adds to a string's length in its modifier.
 const LENGTH_OFFSET: i32 = 4;
 
-/// The value of [`PROPERTY`].
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct DeclaredTypes {
-    version: u32,
-    columns: BTreeMap<i32, Declared>,
-}
+/// A table's, by field id. Those of dropped columns stay, for past versions.
+#[derive(Debug, PartialEq)]
+pub(super) struct DeclaredTypes(BTreeMap<i32, Declared>);
 
 /// One column's type.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(into = "Spelling", try_from = "Spelling")]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Declared {
     pub(super) ty: Type,
     pub(super) typmod: i32,
@@ -39,6 +38,7 @@ pub(super) struct Declared {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Spelling {
+    version: u32,
     #[serde(rename = "type")]
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,48 +46,54 @@ struct Spelling {
 }
 
 impl DeclaredTypes {
-    pub(super) fn parse(property: Option<&String>) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-
-        let Some(json) = property else {
-            return Ok(Self { version: VERSION, columns: BTreeMap::new() });
-        };
-        let invalid = |cause| malformed(format!("its property {PROPERTY} is invalid: {cause}"));
-        match serde_json::from_str::<Versioned>(json).map_err(invalid)?.version {
-            VERSION => serde_json::from_str(json).map_err(invalid),
-            version => Err(Error::unsupported(format!("version {version} of {PROPERTY}"))),
-        }
-    }
-
-    /// The property's value, unless there is nothing to say.
-    pub(super) fn to_property(&self) -> Option<String> {
-        serde_json::to_string(self).ok().filter(|_| !self.columns.is_empty())
+    pub(super) fn of<'a>(
+        properties: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) -> Result<Self> {
+        let types = properties.into_iter().filter_map(|(key, json)| {
+            let id = key.strip_prefix(PREFIX)?.parse().ok()?;
+            let declared =
+                Declared::parse(json).map_err(|it| it.context(format!("property {key}")));
+            Some(declared.map(|declared| (id, declared)))
+        });
+        types.collect::<Result<_>>().map(Self)
     }
 
     pub(super) fn get(&self, id: i32) -> Option<&Declared> {
-        self.columns.get(&id)
-    }
-
-    /// Notes a field's column, or that it has none any more.
-    pub(super) fn set(&mut self, id: i32, column: Option<&Column>) {
-        match column.and_then(Declared::of) {
-            Some(declared) => self.columns.insert(id, declared),
-            None => self.columns.remove(&id),
-        };
+        self.0.get(&id)
     }
 }
 
+/// The key for a field's column, and its value unless the stored type says it all.
+pub(super) fn property(id: i32, column: &Column) -> (String, Option<String>) {
+    let scalar = column.ty.innermost();
+    let (modifier, least_scale) = match (scalar, column.typmod) {
+        (Type::Numeric(Some(digits)), NO_TYPMOD) => (None, digits.scale),
+        (Type::Numeric(None), _) => (None, column.least_scale),
+        (Type::Int2 | Type::Varchar | Type::Bpchar, NO_TYPMOD) => (None, 0),
+        (Type::Varchar | Type::Bpchar, typmod) => (Some(typmod - LENGTH_OFFSET), 0),
+        (Type::Time | Type::Timestamp | Type::Timestamptz, digits @ 0..) => (Some(digits), 0),
+        _ => return (format!("{PREFIX}{id}"), None),
+    };
+    let modifier = modifier.map(|modifier| format!("({modifier})")).unwrap_or_default();
+    let brackets = if column.ty.element().is_some() { "[]" } else { "" };
+    let spelling = Spelling {
+        version: VERSION,
+        name: format!("{}{modifier}{brackets}", scalar.definition().name),
+        least_scale: (least_scale > 0).then_some(least_scale),
+    };
+    (format!("{PREFIX}{id}"), serde_json::to_string(&spelling).ok())
+}
+
 impl Declared {
-    fn of(Column { ty, typmod, least_scale, .. }: &Column) -> Option<Self> {
-        let says_more = match ty.innermost() {
-            Type::Int2 | Type::Varchar | Type::Bpchar | Type::Numeric(None) => true,
-            Type::Time | Type::Timestamp | Type::Timestamptz => *typmod != NO_TYPMOD,
-            _ => false,
-        };
-        says_more.then(|| Self { ty: ty.clone(), typmod: *typmod, least_scale: *least_scale })
+    fn parse(json: &str) -> Result<Self> {
+        let json: Json = serde_json::from_str(json).map_err(malformed)?;
+        if json["version"] != VERSION {
+            return Err(Error::unsupported(format!("version {}", json["version"])));
+        }
+        let Spelling { name, least_scale, .. } = serde_json::from_value(json).map_err(malformed)?;
+        let resolved = parse_type(&name).and_then(|name| name.resolve());
+        let (ty, typmod) = resolved.map_err(Error::without_position)?;
+        Ok(Self { ty, typmod, least_scale: least_scale.unwrap_or(0) })
     }
 
     /// Whether a column is still stored as this is. Another engine may have widened it.
@@ -117,31 +123,5 @@ impl Declared {
     /// Whether stored values have the order of those that [`Self::values`] gives.
     pub(super) fn keeps_order(&self) -> bool {
         !matches!(self.ty, Type::Bpchar | Type::Numeric(_))
-    }
-}
-
-impl From<Declared> for Spelling {
-    fn from(Declared { ty, typmod, least_scale }: Declared) -> Self {
-        let scalar = ty.innermost();
-        let modifier = match scalar {
-            _ if typmod == NO_TYPMOD => String::new(),
-            Type::Varchar | Type::Bpchar => format!("({})", typmod - LENGTH_OFFSET),
-            _ => format!("({typmod})"),
-        };
-        let brackets = if ty.element().is_some() { "[]" } else { "" };
-        Self {
-            name: format!("{}{modifier}{brackets}", scalar.definition().name),
-            least_scale: (least_scale > 0).then_some(least_scale),
-        }
-    }
-}
-
-impl TryFrom<Spelling> for Declared {
-    type Error = String;
-
-    fn try_from(Spelling { name, least_scale }: Spelling) -> Result<Self, String> {
-        let resolved = parse_type(&name).and_then(|name| name.resolve());
-        let (ty, typmod) = resolved.map_err(|error| error.message.clone())?;
-        Ok(Self { ty, typmod, least_scale: least_scale.unwrap_or(0) })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use lakegate_sql::types::Type;
 use lakegate_sql::{Error, Result};
 
 use super::manifest::{Content, Entry, Format};
@@ -155,17 +156,24 @@ fn key_field(version: &Version, id: i32) -> Result<KeyField> {
         let name = &leaf.name;
         return Err(Error::unsupported(format!("an equality delete on the type of \"{name}\"")));
     }
-    let narrowed = parents.iter().rfold(leaf.clone(), |child, &parent| {
+    let mut narrowed = parents.iter().rfold(leaf.clone(), |child, &parent| {
         let mut parent = Field::clone(parent);
         parent.ty = FieldType::Struct(vec![child]);
         parent
     });
+    let mut index = version.schema().fields.iter().position(|field| field.id == id);
+    // Other engines tell `'a'` from `'a '`, so the key is read from the file, without padding.
+    // Only files that need a name mapping may lack it.
+    let is_in_files = version.metadata.name_mapping.is_none();
+    if narrowed.declared.take_if(|it| it.ty == Type::Bpchar && is_in_files).is_some() {
+        index = None;
+    }
     let mut column = narrowed.column()?;
     column.nullable = true;
     Ok(KeyField {
         column,
         identity: narrowed.identity(version.metadata.name_mapping.as_ref())?,
-        index: version.schema().fields.iter().position(|field| field.id == id),
+        index,
     })
 }
 

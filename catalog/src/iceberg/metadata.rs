@@ -11,7 +11,7 @@ use flate2::read::MultiGzDecoder;
 use lakegate_sql::{AsOf, Error, Result, error};
 use serde::{Deserialize, Deserializer};
 
-use super::declared::{self, DeclaredTypes};
+use super::declared::DeclaredTypes;
 use super::partition::{PartitionField, PartitionSpec};
 use super::schema::{Field, NAME_MAPPING, NameMapping, Schema};
 use crate::format::avro::malformed;
@@ -143,7 +143,7 @@ impl Metadata {
         let mapping = metadata.properties.get(NAME_MAPPING);
         metadata.name_mapping = (mapping.map(|json| NameMapping::parse(json)).transpose())
             .map_err(|cause| malformed(format!("its name mapping is invalid: {cause}")))?;
-        let types = DeclaredTypes::parse(metadata.properties.get(declared::PROPERTY))?;
+        let types = DeclaredTypes::of(&metadata.properties)?;
         metadata.schemas.iter_mut().for_each(|schema| schema.declare(&types));
         Ok(metadata)
     }

@@ -175,6 +175,10 @@ impl Catalog for Guarded {
         self.catalog.check().await
     }
 
+    fn root(&self) -> Option<&str> {
+        self.catalog.root()
+    }
+
     fn registrar(self: Arc<Self>) -> Option<Arc<dyn Registrar>> {
         Arc::clone(&self.catalog).registrar().map(|_| self as _)
     }
@@ -192,6 +196,14 @@ impl Registrar for Guarded {
 
     async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
         self.writer(name)?.load(name).await
+    }
+
+    async fn plain_location(&self, name: &TableName) -> Result<Option<String>> {
+        self.writer(name)?.plain_location(name).await
+    }
+
+    async fn twins(&self, name: &TableName, table: &Stored) -> Result<Vec<Stored>> {
+        self.writer(name)?.twins(name, table).await
     }
 
     async fn place(&self, name: &TableName, table: TableMetadata) -> Result<Stored> {

@@ -42,6 +42,12 @@ pub(super) struct Pin {
     is_settled: AtomicBool,
 }
 
+impl Pin {
+    fn revision(&self) -> Option<Revision> {
+        self.version.get()?.as_ref().filter(|_| self.is_settled.load(Ordering::Relaxed))?.revision()
+    }
+}
+
 impl Pins {
     /// The pin of a name, which is empty until the table has been looked up.
     pub(super) fn of(
@@ -71,8 +77,14 @@ impl Pins {
     /// The version of a table that the transaction has read, if it has.
     pub(crate) fn revision(&self, catalog: &str, name: &TableName) -> Option<Revision> {
         let pins = self.0.lock();
-        let pin = pins.get(&(catalog.to_owned(), name.clone(), None))?;
-        pin.version.get()?.as_ref().filter(|_| pin.is_settled.load(Ordering::Relaxed))?.revision()
+        pins.get(&(catalog.to_owned(), name.clone(), None))?.revision()
+    }
+
+    /// Those of all tables, but for past ones that it asked for.
+    pub(crate) fn revisions(&self) -> Vec<Revision> {
+        let pins = self.0.lock();
+        let current = pins.iter().filter(|((.., as_of), _)| as_of.is_none());
+        current.filter_map(|(_, pin)| pin.revision()).collect()
     }
 
     /// Whether the client has been given anything of a table.

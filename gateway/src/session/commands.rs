@@ -23,7 +23,7 @@ impl Session {
     ) -> Result<Outcome> {
         self.afresh = None;
         let journal = &mut self.transaction().journal;
-        if !matches!(statement.command, Command::Modify(_)) {
+        if !matches!(statement.command, Command::Modify(_) | Command::Commit { .. }) {
             journal.interrupt();
         }
         self.check_not_failed(Some(&statement.command))?;

@@ -81,6 +81,10 @@ impl Session {
         if !cursor.hold && !self.in_block() {
             return Err(needs_block("DECLARE CURSOR"));
         }
+        // A write before the first FETCH must know of the versions that the cursor will show.
+        if self.repeats_reads() {
+            self.transaction().pins.settle();
+        }
         let format = if cursor.binary { Format::Binary } else { Format::Text };
         let portal = Portal {
             message: Arc::clone(&statement.text),

@@ -125,6 +125,22 @@ impl Registrar for EmbeddedCatalog {
         Stored::follow(|| self.table_file(name), &self.environment).await
     }
 
+    async fn twins(&self, name: &TableName, table: &Stored) -> Result<Vec<Stored>> {
+        let query = "SELECT metadata_location FROM iceberg_tables
+            WHERE catalog_name = ?1 AND (table_namespace, table_name) <> (?2, ?3)
+            AND iceberg_type IS NOT 'VIEW' AND instr(metadata_location, ?4) = 1";
+        let Some((folder, _)) = table.file.as_deref().and_then(|file| file.rsplit_once('/')) else {
+            return Ok(Vec::new());
+        };
+        let mut twins = Vec::new();
+        for [file] in self.query(query, &[&name.schema, &name.table, &format!("{folder}/")]).await?
+        {
+            // One that is broken has nothing left to lose.
+            twins.extend(Registered::read(file, &self.environment).await?.table.ok());
+        }
+        Ok(twins)
+    }
+
     async fn place(&self, name: &TableName, table: TableMetadata) -> Result<Stored> {
         if !self.schemas(&Lookup::default()).await?.contains(&name.schema) {
             return Err(missing_schema(&name.schema));

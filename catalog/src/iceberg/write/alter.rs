@@ -15,7 +15,7 @@ use super::definition::{self, stored_column};
 use super::draft::{Draft, check_writable};
 use super::layout::Layout;
 use super::{column_properties, invalid, protection};
-use crate::iceberg::declared::{self, DeclaredTypes};
+use crate::iceberg::declared;
 
 const LAST_ADDED: i32 = -1;
 
@@ -33,7 +33,7 @@ impl Draft {
         let taken = |name: &str| {
             error!(DuplicateColumn, "column \"{name}\" of relation \"{table}\" already exists")
         };
-        let mut types = DeclaredTypes::parse(self.metadata.properties().get(declared::PROPERTY))?;
+        let mut declared = None;
         let mut edit = |name: &str, change: &dyn Fn(&mut NestedField) -> Result<()>| {
             let index = position(&fields, name)?;
             change(Arc::make_mut(&mut fields[index]))
@@ -58,7 +58,7 @@ impl Draft {
                     to.least_scale = from.least_scale;
                 }
                 promote(Arc::make_mut(&mut fields[index]), &from, &to)?;
-                types.set(fields[index].id, Some(&to));
+                declared = Some(declared::property(fields[index].id, &to));
             }
             Alteration::Rename(old, new) => {
                 let index = position(&fields, old)?;
@@ -76,19 +76,24 @@ impl Draft {
                 Err(_) => {
                     let column = stored_column(&column.resolve()?)?;
                     let field = definition::field(&column, &mut self.metadata.last_column_id())?;
-                    types.set(field.id, Some(&column));
+                    declared = Some(declared::property(field.id, &column));
                     fields.push(field);
                 }
             },
             Alteration::Drop { column, if_exists } => match position(&fields, column) {
                 Err(_) if *if_exists => return Ok(()),
-                index => types.set(fields.remove(index?).id, None),
+                index => drop(fields.remove(index?)),
             },
         }
-        self.set_columns(fields, &types)
+        self.set_columns(fields, declared)
     }
 
-    fn set_columns(&mut self, fields: Vec<NestedFieldRef>, types: &DeclaredTypes) -> Result<()> {
+    /// `declared` is the property of a column whose type is new.
+    fn set_columns(
+        &mut self,
+        fields: Vec<NestedFieldRef>,
+        declared: Option<(String, Option<String>)>,
+    ) -> Result<()> {
         if fields.is_empty() {
             return Err(Error::unsupported("a table with no columns"));
         }
@@ -112,8 +117,11 @@ impl Draft {
         check_names(&self.metadata, &schema)?;
         let before = self.metadata.properties();
         let mut properties = column_properties::follow(before, old, &schema)?;
-        properties.remove(declared::PROPERTY);
-        properties.extend(types.to_property().map(|json| (declared::PROPERTY.to_owned(), json)));
+        match declared {
+            Some((key, Some(json))) => _ = properties.insert(key, json),
+            Some((key, None)) => _ = properties.remove(&key),
+            None => {}
+        }
         let gone =
             before.keys().filter(|key| !properties.contains_key(*key)).cloned().collect_vec();
         properties.retain(|key, value| before.get(key) != Some(value));
@@ -145,6 +153,7 @@ impl Draft {
             "partitioning" | "sorted_by" => self.arrange(name, &[]),
             SOURCE => Err(Error::unsupported(format!("resetting {SOURCE}"))
                 .with_detail("It keeps the files of that table from being deleted.")),
+            _ if name.starts_with(declared::PREFIX) => Err(definition::declared_by_property(name)),
             _ => self.update(|table| table.remove_properties(&[name.to_owned()])),
         }
     }
@@ -178,7 +187,7 @@ fn check_names(table: &TableMetadata, schema: &Schema) -> Result<()> {
 fn promote(field: &mut NestedField, from: &Column, to: &Column) -> Result<()> {
     use Type as T;
     let is_longer = to.typmod == NO_TYPMOD || (0..=to.typmod).contains(&from.typmod);
-    let widens = match (&from.ty, &to.ty) {
+    let widens = match (from.ty.innermost(), to.ty.innermost()) {
         (T::Int2, T::Int4 | T::Int8) | (T::Int4, T::Int8) | (T::Float4, T::Float8) => true,
         (T::Numeric(Some(from)), T::Numeric(Some(to))) => {
             from.precision <= to.precision && from.scale == to.scale
@@ -186,7 +195,12 @@ fn promote(field: &mut NestedField, from: &Column, to: &Column) -> Result<()> {
         (T::Text | T::Varchar | T::Bpchar, T::Text | T::Varchar) => is_longer,
         (from, to) => from == to && is_longer,
     };
-    if !widens {
+    let stored = |column: &Column| definition::iceberg_type(&column.ty, &mut 0).ok();
+    // The element of a list has an id of its own, and stays as it is stored.
+    let (is_list, is_same) =
+        (from.ty.element().or(to.ty.element()).is_some(), stored(from) == stored(to));
+    if !widens || (is_list && !is_same) || from.ty.element().is_some() != to.ty.element().is_some()
+    {
         let error = Error::unsupported(format!(
             "changing the type of column \"{}\" in this way",
             field.name
@@ -195,7 +209,7 @@ fn promote(field: &mut NestedField, from: &Column, to: &Column) -> Result<()> {
             "Only integers, real, lengths and precisions are widened, and nothing is narrowed.",
         ));
     }
-    if from.ty != to.ty {
+    if !is_same {
         *field.field_type = definition::iceberg_type(&to.ty, &mut 0)?;
     }
     Ok(())

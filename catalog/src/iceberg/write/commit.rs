@@ -57,7 +57,7 @@ impl Draft {
             let outcome = self.registrar.swap(&self.name, &mut proposal).await;
             match outcome.inspect_err(|_| proposal.keep_files(false))? {
                 Outcome::Applied => {
-                    proposal.retire_metadata_files().await;
+                    proposal.retire_metadata_files(self).await;
                     return Ok(());
                 }
                 Outcome::Acknowledged if self.stands(&proposal, id).await? => return Ok(()),
@@ -104,7 +104,8 @@ impl Draft {
         let table = self.reload().await?;
         check_writable(&table.metadata)?;
         if self.has_changes() || !self.reads.all().is_empty() {
-            self.validate(&table).await?;
+            let outcome = self.validate(&table).await;
+            outcome.inspect_err(|_| self.is_overtaken = true)?;
         }
         let snapshot = table.metadata.current_snapshot_id();
         if snapshot != self.snapshot || table.metadata != self.base.metadata {

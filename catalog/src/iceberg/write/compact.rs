@@ -6,11 +6,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 use lakegate_sql::{Result, bail};
 
-use super::data::NewFiles;
+use super::data::{DataWriter, NewFiles};
 use super::draft::Draft;
 use super::files::ContentFile;
 use super::row_ids::RowIds;
 use super::settings::Settings;
+use crate::iceberg::declared;
 use crate::iceberg::manifest::Content;
 use crate::prune::Filter;
 use crate::{DataFile, Lookup, Table};
@@ -92,14 +93,25 @@ impl Draft {
         Ok(groups)
     }
 
-    /// The table, cut down to the rows of some files.
-    pub async fn table_of(&self, paths: &HashSet<Arc<str>>) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(self.readable(&self.name).await?.with_only(paths.clone())))
+    /// The rows of some files and a writer for them. Neither converts to the declared types, so
+    /// that no stored value changes.
+    pub async fn rewriter(
+        &self,
+        paths: &HashSet<Arc<str>>,
+    ) -> Result<(Arc<dyn Table>, DataWriter)> {
+        let keys = self.metadata.properties().keys();
+        let keys = keys.filter(|key| key.starts_with(declared::PREFIX)).cloned().collect_vec();
+        let mut stored = self.clone();
+        if !keys.is_empty() {
+            stored.update(|table| table.remove_properties(&keys))?;
+        }
+        let table = stored.readable(&self.name).await?.with_only(paths.clone());
+        Ok((Arc::new(table), stored.writer()?))
     }
 
     /// Puts new files in the place of those whose rows they hold. Delete files that apply to no
-    /// other file go too.
-    pub async fn replace(&mut self, paths: &HashSet<Arc<str>>, files: NewFiles) -> Result<()> {
+    /// other file go too. Gives how many of `paths` the table still had.
+    pub async fn replace(&mut self, paths: &HashSet<Arc<str>>, files: NewFiles) -> Result<usize> {
         let (old, others): (Vec<_>, Vec<_>) = self
             .data_files()
             .await?
@@ -130,7 +142,7 @@ impl Draft {
         let read = self.snapshot.and_then(|id| self.metadata.snapshot_by_id(id));
         self.change().sequence_number = read.map(|snapshot| snapshot.sequence_number());
         self.append(files);
-        Ok(())
+        Ok(old.len())
     }
 
     /// Has the commit write all manifests anew, ordered by partition. Gives how many there are.

@@ -1,6 +1,7 @@
 //! Turns the columns and options of `CREATE TABLE` into Iceberg's metadata.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use iceberg::spec::{
@@ -17,34 +18,41 @@ use lakegate_sql::{Error, Result, bail, error};
 
 use super::invalid;
 use super::settings::bad_value;
-use crate::iceberg::declared::{self, DeclaredTypes};
+use crate::iceberg::declared;
 use crate::store_error;
 
-/// The decimals that files hold of a plain `numeric`. The other 20 digits take any `bigint`.
-const PLAIN_SCALE: u8 = 18;
+/// The decimals that files hold of a plain `numeric`: those of a quotient, unless its values need
+/// the room before the point.
+const PLAIN_SCALES: RangeInclusive<u8> = 9..=20;
 
-/// A column as a table gives it back, unless Iceberg cannot hold it.
+/// A column as it is stored, unless Iceberg cannot hold it.
 pub fn stored_column(column: &Column) -> Result<Column> {
-    let (scalar, least_scale) = match column.ty.innermost() {
-        Type::Name | Type::Unknown => (Type::Text, 0),
-        // The digits of one expression are no limit that its author chose.
-        Type::Numeric(Some(digits)) if column.typmod == NO_TYPMOD => (Type::NUMERIC, digits.scale),
-        Type::Numeric(_) => (Type::NUMERIC.with_declared_digits(column.typmod), column.least_scale),
-        other => (other.clone(), 0),
+    let scalar = match column.ty.innermost() {
+        Type::Name | Type::Unknown => Type::Text,
+        Type::Numeric(_) if column.typmod != NO_TYPMOD => {
+            Type::NUMERIC.with_declared_digits(column.typmod)
+        }
+        other => other.clone(),
     };
-    let stored = Column { ty: with_scalar(&column.ty, scalar), least_scale, ..column.clone() };
+    let stored = Column { ty: with_scalar(&column.ty, scalar), ..column.clone() };
     match iceberg_type(&file_type(&stored), &mut 0) {
         Ok(_) => Ok(stored),
         Err(error) => Err(error.context(format!("column \"{}\"", column.name))),
     }
 }
 
-/// A stored column's type, with the digits in which files hold a plain `numeric`.
-pub(super) fn file_type(column: &Column) -> Type {
-    if *column.ty.innermost() != Type::NUMERIC || column.typmod != NO_TYPMOD {
-        return column.ty.clone();
-    }
-    with_scalar(&column.ty, Type::decimal(Digits::MAX, PLAIN_SCALE.max(column.least_scale)))
+/// The digits of the expression that makes a column are no limit that its author chose, so a
+/// `numeric` with no modifier gets all that a file can hold.
+fn file_type(column: &Column) -> Type {
+    let scale = match (column.ty.innermost(), column.typmod) {
+        (Type::Numeric(None), NO_TYPMOD) => *PLAIN_SCALES.end(),
+        (Type::Numeric(Some(Digits { precision, scale })), NO_TYPMOD) => {
+            let room = Digits::MAX - (precision - scale);
+            room.clamp(*PLAIN_SCALES.start(), *PLAIN_SCALES.end()).max(*scale)
+        }
+        _ => return column.ty.clone(),
+    };
+    with_scalar(&column.ty, Type::decimal(Digits::MAX, scale))
 }
 
 fn with_scalar(ty: &Type, scalar: Type) -> Type {
@@ -157,12 +165,10 @@ pub(super) fn table(columns: &[Column], options: &[CommandOption]) -> Result<Tab
         TableMetadataBuilder::new(schema, spec, order, location, FormatVersion::V2, properties);
     let table = builder.and_then(TableMetadataBuilder::build).map_err(invalid)?.metadata;
     // Building has numbered the fields anew.
-    let mut types = DeclaredTypes::parse(None)?;
-    for (field, column) in table.current_schema().as_struct().fields().iter().zip(columns) {
-        types.set(field.id, Some(column));
-    }
-    let property = types.to_property().map(|json| (declared::PROPERTY.to_owned(), json));
-    let builder = table.into_builder(None).set_properties(property.into_iter().collect());
+    let fields = table.current_schema().as_struct().fields().iter().zip(columns);
+    let types = fields.map(|(field, column)| declared::property(field.id, column));
+    let types = types.filter_map(|(key, json)| Some((key, json?))).collect();
+    let builder = table.into_builder(None).set_properties(types);
     Ok(builder.and_then(TableMetadataBuilder::build).map_err(invalid)?.metadata)
 }
 
@@ -175,14 +181,16 @@ pub(super) fn property(option: &CommandOption) -> Result<Option<(String, String)
         "format" | "format_version" | "format-version" => {
             Err(Error::unsupported(format!("writing {name} {value}")).at(option.at))
         }
-        declared::PROPERTY => Err(Error::unsupported(format!("setting {name}"))
-            .with_hint("Use ALTER COLUMN ... TYPE.")
-            .at(option.at)),
+        _ if name.starts_with(declared::PREFIX) => Err(declared_by_property(name).at(option.at)),
         _ if name.contains('.') || name == "comment" => {
             Ok(Some((name.to_owned(), value.to_owned())))
         }
         _ => Err(error!(InvalidParameterValue, "unrecognized parameter \"{name}\"").at(option.at)),
     }
+}
+
+pub(super) fn declared_by_property(name: &str) -> Error {
+    Error::unsupported(format!("changing {name}")).with_hint("Use ALTER COLUMN ... TYPE.")
 }
 
 /// A spec from terms such as `day(ts)`. Fields that `table` has had before keep their ids.

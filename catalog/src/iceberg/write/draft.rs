@@ -24,6 +24,7 @@ use super::row_ids::{DraftTable, RowIds};
 use super::settings::Properties;
 use super::snapshot::{self, Delta};
 use super::{conflict, definition, invalid, protection};
+use crate::iceberg::declared::DeclaredTypes;
 use crate::iceberg::manifest::Content;
 use crate::iceberg::version::{Version, encryption};
 use crate::iceberg::{base_name, open_table};
@@ -54,6 +55,8 @@ pub struct Draft {
     pub(super) delta: Box<Delta>,
     /// Whether it makes an earlier snapshot the current one, which would undo any other's commit.
     pub(super) rolls_back: bool,
+    /// Whether it could not catch up with the table, so that a statement has missed rows.
+    pub(super) is_overtaken: bool,
     pub(super) reads: Reads,
     /// How the scans of the running statement are checked, if it writes.
     statement: Option<Isolation>,
@@ -77,19 +80,21 @@ impl Draft {
         check_writable(&base.metadata)
             .map_err(|error| error.context(format!("table \"{name}\"")))?;
         let mut draft = Self::new(registrar, name, base, false);
-        if let Some(read) = read {
-            let is_current = draft.is_of(&read)
-                && read.schema_id == draft.metadata.current_schema_id()
-                && read.snapshot.is_none_or(|id| draft.metadata.snapshot_by_id(id).is_some());
-            if !is_current {
-                return Err(conflict(
-                    name,
-                    "It was altered or replaced after this transaction read it",
-                ));
-            }
-            draft.snapshot = read.snapshot;
-        }
+        read.map(|read| draft.hold_to(&read)).transpose()?;
         Ok(Some(draft))
+    }
+
+    /// Makes a draft with no changes one of the version that the transaction has read.
+    pub fn hold_to(&mut self, read: &Revision) -> Result<()> {
+        let is_current = self.is_of(read)
+            && read.schema_id == self.metadata.current_schema_id()
+            && read.snapshot.is_none_or(|id| self.metadata.snapshot_by_id(id).is_some());
+        if !is_current {
+            let cause = "It was altered or replaced after this transaction read it";
+            return Err(conflict(&self.name, cause));
+        }
+        self.snapshot = read.snapshot;
+        Ok(())
     }
 
     /// Begins a new table, unless one has its name.
@@ -123,6 +128,7 @@ impl Draft {
             updates: Vec::new(),
             delta: Box::default(),
             rolls_back: false,
+            is_overtaken: false,
             reads: Reads::default(),
             statement: None,
             transaction: None,
@@ -146,9 +152,9 @@ impl Draft {
             == Some(self.metadata.uuid())
     }
 
-    /// Whether there is anything to commit.
+    /// Whether there is anything to commit, or a conflict for the commit to report.
     pub fn has_changes(&self) -> bool {
-        self.is_new || !self.updates.is_empty() || !self.delta.is_empty()
+        self.is_new || self.is_overtaken || !self.updates.is_empty() || !self.delta.is_empty()
     }
 
     /// Has the commit check all the transaction's scans, whatever the table's properties say.
@@ -168,12 +174,14 @@ impl Draft {
     }
 
     fn recorder(&self, is_of_targets: bool) -> Option<Recorder> {
+        let types = |table: &TableMetadata| DeclaredTypes::of(table.properties()).ok();
         Some(Recorder {
             reads: self.reads.clone(),
             isolation: self.statement.max(self.transaction)?,
             is_of_targets,
             keeps_filters: self.metadata.current_schema_id()
-                == self.base.metadata.current_schema_id(),
+                == self.base.metadata.current_schema_id()
+                && types(&self.metadata) == types(&self.base.metadata),
         })
     }
 

@@ -43,7 +43,9 @@ pub async fn drop_table(
     let mut found = found.clone();
     for _ in 0..ATTEMPTS {
         let purge = match &found.table {
-            Ok(table) => breakage(table.purge().await.map(|purge| (table, purge))),
+            Ok(table) => breakage(
+                table.purge(registrar.twins(name, table).await?).await.map(|purge| (table, purge)),
+            ),
             Err(cause) => Ok(Err(cause.clone())),
         };
         let now = registrar.find(name).await?.filter(|now| now.identity == found.identity);

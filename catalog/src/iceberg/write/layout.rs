@@ -25,7 +25,7 @@ use lakegate_sql::{Error, Result, bail, error};
 
 use super::invalid;
 use super::settings::{Metrics, Properties, Settings};
-use crate::iceberg::declared::{self, DeclaredTypes};
+use crate::iceberg::declared::DeclaredTypes;
 use crate::iceberg::value::{MICROS_PER_DAY, Primitive};
 
 const DAY: i64 = MICROS_PER_DAY as i64;
@@ -77,7 +77,7 @@ impl Layout {
         });
         let order = order.collect::<Result<_>>()?;
         let stored = Arc::new(schema_to_arrow_schema(schema).map_err(invalid)?);
-        let types = DeclaredTypes::parse(table.properties().get(declared::PROPERTY))?;
+        let types = DeclaredTypes::of(table.properties())?;
         let is_padded =
             |field: &NestedFieldRef| types.get(field.id).is_some_and(|it| it.ty == Bpchar);
         let padded = schema.as_struct().fields().iter().positions(is_padded).collect();
@@ -115,8 +115,15 @@ impl Layout {
         let in_column = |error: Error| error.context(format!("column \"{name}\""));
         let (from, to) = (values.data_type(), field.data_type());
         let values = match (scalar(from), scalar(to)) {
-            (DataType::BinaryView, &DataType::Decimal128(precision, scale)) => {
-                to_fixed_point(values, Digits { precision, scale: scale.cast_unsigned() })
+            (
+                stored @ (DataType::BinaryView | DataType::Decimal128(..)),
+                &DataType::Decimal128(precision, scale),
+            ) if stored != scalar(to) => {
+                // Arrow's cast is the quicker one, where it can do it.
+                let digits = Digits { precision, scale: scale.cast_unsigned() };
+                let is_exact = matches!(stored, DataType::Decimal128(_, from) if *from <= scale);
+                let quick = is_exact.then(|| cast(values, to).ok()).flatten();
+                quick.map_or_else(|| to_fixed_point(values, digits), Ok)
             }
             _ if self.padded.contains(&index) && *from == DataType::Utf8View => {
                 let texts = values.as_string_view().iter();

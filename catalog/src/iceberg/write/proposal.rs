@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::files::Uncommitted;
 use super::registrar::Stored;
+use crate::iceberg::declared;
 
 /// A table's next metadata.
 #[derive(Debug)]
@@ -48,13 +49,11 @@ impl Proposal<'_> {
     /// Whether `table` shows that this was applied.
     pub(crate) fn is_in(&self, table: &TableMetadata) -> bool {
         let (ours, theirs) = (&self.metadata, table.properties());
+        // A later update may have changed the same property again.
+        let has_ours = |key: &String| theirs.get(key) == ours.properties().get(key);
         let shows = |update: &TableUpdate| match update {
-            TableUpdate::SetProperties { updates } => {
-                updates.iter().all(|(key, value)| theirs.get(key) == Some(value))
-            }
-            TableUpdate::RemoveProperties { removals } => {
-                !removals.iter().any(|key| theirs.contains_key(key))
-            }
+            TableUpdate::SetProperties { updates } => updates.keys().all(has_ours),
+            TableUpdate::RemoveProperties { removals } => removals.iter().all(has_ours),
             TableUpdate::RemoveSnapshots { snapshot_ids } => {
                 snapshot_ids.iter().all(|id| table.snapshot_by_id(*id).is_none())
             }
@@ -66,6 +65,7 @@ impl Proposal<'_> {
             }
             _ => {
                 table.current_schema().as_struct() == ours.current_schema().as_struct()
+                    && theirs.keys().filter(|key| key.starts_with(declared::PREFIX)).all(has_ours)
                     && table.default_partition_spec() == ours.default_partition_spec()
                     && table.default_sort_order() == ours.default_sort_order()
             }

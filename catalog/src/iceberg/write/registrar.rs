@@ -28,6 +28,17 @@ pub trait Registrar: Catalog {
     /// A table as it is now. One that is not Iceberg's is refused, and a view with 42809.
     async fn load(&self, name: &TableName) -> Result<Option<Stored>>;
 
+    /// The folder of a table that is not Iceberg's, in a catalog that has such.
+    async fn plain_location(&self, _name: &TableName) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The other names under which `table` may be registered, if the catalog can tell without
+    /// loading all its tables.
+    async fn twins(&self, _name: &TableName, _table: &Stored) -> Result<Vec<Stored>> {
+        Ok(Vec::new())
+    }
+
     /// Finds a place for a new table, unless it has a location. Nobody sees the table yet,
     /// unless the catalog needs a [`Reservation`].
     async fn place(&self, name: &TableName, table: TableMetadata) -> Result<Stored>;

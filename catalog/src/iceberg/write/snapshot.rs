@@ -87,6 +87,10 @@ impl Delta {
         let gone: HashSet<_> = files.iter().map(|file| &file.path).collect();
         self.added.retain(|file| !gone.contains(&file.path));
         self.removed.extend(gone.into_iter().filter(|path| !ours.contains(*path)).cloned());
+        files
+            .iter()
+            .filter(|file| ours.contains(&file.path))
+            .for_each(|file| _ = self.touched.remove(&file.path));
         self.touch(files.iter().filter(|file| !ours.contains(&file.path)));
     }
 

@@ -14,10 +14,11 @@ use super::files::ContentFile;
 use super::reads::{Isolation, Read};
 use super::registrar::Stored;
 use super::{conflict, positions};
+use crate::iceberg::declared::DeclaredTypes;
 use crate::iceberg::manifest::Content;
+use crate::iceberg::schema::NAME_MAPPING;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
-use crate::iceberg::{declared, schema};
 use crate::prune::Filter;
 use crate::{DataFile, Lookup, Selection, Table};
 
@@ -47,6 +48,7 @@ impl Draft {
         }
         check_writable(now)?;
         if now.current_schema_id() != then.current_schema_id()
+            || DeclaredTypes::of(now.properties())? != DeclaredTypes::of(then.properties())?
             || (!self.updates.is_empty() && definition(now) != definition(then))
         {
             return Ok(Some("It was altered"));
@@ -148,9 +150,12 @@ impl Draft {
         };
         let everything = reads.is_empty().then(Filter::default);
         let (mut thinned, mut theirs) = (HashSet::new(), HashSet::new());
+        let mut unseen = self.delta.touched.clone();
+        self.delta.added.iter().for_each(|file| _ = unseen.remove(&file.path));
         for filter in reads.iter().map(|read| &read.filter).chain(&everything) {
             let after = touched(select(now, filter).await?);
             for (path, before) in touched(select(then, filter).await?) {
+                unseen.remove(&path);
                 let Some(after) = after.get(&path) else { return Ok(Some(SAME_ROWS)) };
                 // Rewritten rows keep their sequence number, so equality deletes still reach them.
                 if !self.delta.keeps_rows
@@ -168,6 +173,10 @@ impl Draft {
                 theirs.extend(new);
                 thinned.insert(path);
             }
+        }
+        // A scan has found each of them, so its filter must have.
+        if !unseen.is_empty() {
+            return Ok(Some(SAME_ROWS));
         }
         if theirs.is_empty() {
             return Ok(None);
@@ -205,7 +214,7 @@ fn refs(table: &Stored) -> Result<HashMap<String, i64>> {
     Ok(metadata.refs.iter().map(|(name, it)| (name.clone(), it.snapshot_id)).collect())
 }
 
-/// What a change of definition builds on: the ids in use, and the properties that follow columns.
+/// What a change of definition builds on: the ids in use, and the name mapping.
 fn definition(table: &TableMetadata) -> impl PartialEq {
     let counts = [
         table.schemas_iter().len(),
@@ -213,7 +222,6 @@ fn definition(table: &TableMetadata) -> impl PartialEq {
         table.sort_orders_iter().len(),
     ];
     let last = [table.last_column_id(), table.last_partition_id()];
-    let properties =
-        [schema::NAME_MAPPING, declared::PROPERTY].map(|it| table.properties().get(it));
-    (counts, last, table.default_partition_spec_id(), table.default_sort_order_id(), properties)
+    let mapping = table.properties().get(NAME_MAPPING);
+    (counts, last, table.default_partition_spec_id(), table.default_sort_order_id(), mapping)
 }

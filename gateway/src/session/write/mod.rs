@@ -71,7 +71,7 @@ impl Session {
     }
 
     /// Whether the isolation level holds a write to the versions that the transaction has read.
-    fn repeats_reads(&self) -> bool {
+    pub(super) fn repeats_reads(&self) -> bool {
         let settings = self.shared.settings.lock();
         matches!(settings.value("transaction_isolation"), "repeatable read" | "serializable")
     }

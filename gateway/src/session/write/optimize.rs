@@ -40,39 +40,44 @@ impl Session {
         name: &TableName,
         groups: &[HashSet<Arc<str>>],
     ) -> Result<Report> {
-        let (mut rewritten, mut added) = (0, 0);
+        let (mut planned, mut rewritten, mut added, mut commits) = (0, 0, 0, 0);
         let all: usize = groups.iter().map(HashSet::len).sum();
         for group in groups {
-            let (first, last) = (rewritten + 1, rewritten + group.len());
+            let (first, last) = (planned + 1, planned + group.len());
             self.shared.report_progress(format!("rewriting files {first} to {last} of {all}"));
             let mut commit = OwnCommit::new(destination, name);
-            added += loop {
+            let (old, new) = loop {
                 let mut draft = commit.draft().await?;
-                let count = self.rewrite(&mut draft, group).await?;
+                let counts = self.rewrite(&mut draft, group).await?;
                 if commit.succeeds(draft, self).await? {
-                    break count;
+                    break counts;
                 }
             };
-            rewritten = last;
+            (planned, rewritten, added) = (last, rewritten + old, added + new);
+            commits += usize::from(old > 0);
         }
         let figures = [
             ("rewritten_data_files", rewritten),
             ("added_data_files", added),
-            ("commits", groups.len()),
+            ("commits", commits),
         ];
         Ok(figures.map(|(metric, count)| (metric, count.to_string())).into())
     }
 
-    /// Gives the number of new files.
-    async fn rewrite(&mut self, draft: &mut Draft, paths: &HashSet<Arc<str>>) -> Result<usize> {
+    /// Gives the numbers of old and of new files. Another `optimize` may have taken some or all.
+    async fn rewrite(
+        &mut self,
+        draft: &mut Draft,
+        paths: &HashSet<Arc<str>>,
+    ) -> Result<(usize, usize)> {
         let (options, scope) = (self.write_options()?, self.scope()?);
         let engine = &scope.server().engine;
-        let table = draft.table_of(paths).await?;
+        let (table, writer) = draft.rewriter(paths).await?;
         let table = engine.scan(draft.name().to_string(), table, scope.lookup.clone());
         let plan = LogicalPlanBuilder::scan("rows", provider_as_source(table), None)?.build()?;
         let rows = engine.run(plan, &options).await?;
-        let files = engine.write(rows, Effect::Insert, draft.writer()?, &options).await?.files;
+        let files = engine.write(rows, Effect::Insert, writer, &options).await?.files;
         let count = files.count();
-        draft.replace(paths, files).await.map(|()| count)
+        draft.replace(paths, files).await.map(|old| (old, count))
     }
 }

@@ -163,10 +163,15 @@ impl Session {
                 outcome => outcome?,
             }
         }
-        if is_first && self.shared.settings.lock().value("transaction_isolation") == "serializable"
-        {
-            let read = self.transaction().pins.revision(&destination.catalog, draft.name());
-            draft.require_serializable(read.is_some());
+        if is_first && repeats_reads {
+            // It may have been read under another name, as through a union.
+            let pins = &self.transaction().pins;
+            let read = pins.revision(&destination.catalog, draft.name());
+            let read = read.or_else(|| pins.revisions().into_iter().find(|it| draft.is_of(it)));
+            read.as_ref().map(|read| draft.hold_to(read)).transpose()?;
+            if self.shared.settings.lock().value("transaction_isolation") == "serializable" {
+                draft.require_serializable(read.is_some());
+            }
         }
         self.stage(&destination, Staged::Table(draft.clone()));
         Ok(Some((destination, draft)))

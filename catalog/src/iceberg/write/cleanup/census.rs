@@ -25,23 +25,35 @@ pub(super) struct Neighbour {
     pub(super) territory: Territory,
 }
 
-/// The Iceberg tables with a folder in or around one of those with these keys.
-pub(super) async fn neighbours(catalogs: &Catalogs, keys: &[&str]) -> Result<Vec<Neighbour>> {
-    let mut found = Vec::new();
+/// The tables with a folder in or around some others.
+#[derive(Default)]
+pub(super) struct Neighbours {
+    pub(super) iceberg: Vec<Neighbour>,
+    /// The locations of a metastore's other tables.
+    pub(super) plain: Vec<Folder>,
+}
+
+/// Those of the folders with these keys.
+pub(super) async fn neighbours(catalogs: &Catalogs, keys: &[&str]) -> Result<Neighbours> {
+    let mut found = Neighbours::default();
     for (label, catalog) in catalogs {
         if let Some(registrar) = Arc::clone(catalog).registrar() {
-            let asked = neighbours_in(&registrar, keys).await;
-            found.extend(asked.map_err(|cause| unanswered(label, &cause))?);
+            let asked = add_neighbours(&registrar, keys, &mut found).await;
+            asked.map_err(|cause| unanswered(label, &cause))?;
         }
     }
     Ok(found)
 }
 
-/// Whether a folder lies in that of a Hive table or a table of files. Such a table shows its folder
-/// only by its files, so only those are opened that are named like a folder on the way.
-pub(super) async fn lies_in_plain_table(catalogs: &Catalogs, folder: &Folder) -> Result<bool> {
+/// Whether a folder lies in that of a table of files. Such a table shows its folder only by its
+/// files, so only those are opened that are named like a folder on the way.
+pub(super) async fn lies_in_table_of_files(catalogs: &Catalogs, folder: &Folder) -> Result<bool> {
     for (label, catalog) in catalogs {
-        let asked = has_plain_table_around(catalog.as_ref(), folder).await;
+        let root = catalog.root().map(Folder::new).transpose()?;
+        if !root.is_some_and(|root| root.holds(&folder.key)) {
+            continue;
+        }
+        let asked = has_table_around(catalog.as_ref(), folder).await;
         if asked.map_err(|cause| unanswered(label, &cause))? {
             return Ok(true);
         }
@@ -49,7 +61,7 @@ pub(super) async fn lies_in_plain_table(catalogs: &Catalogs, folder: &Folder) ->
     Ok(false)
 }
 
-async fn has_plain_table_around(catalog: &dyn Catalog, folder: &Folder) -> Result<bool> {
+async fn has_table_around(catalog: &dyn Catalog, folder: &Folder) -> Result<bool> {
     let (lookup, stem) = (fresh(), |name: &str| name.split('.').next().map(str::to_lowercase));
     for table in tables(catalog).await? {
         let is_named =
@@ -59,10 +71,7 @@ async fn has_plain_table_around(catalog: &dyn Catalog, folder: &Folder) -> Resul
             continue;
         }
         let found = if_shown(catalog.table(&table, None, &lookup).await)?.flatten();
-        let Some(found) = found.filter(|it| it.revision().is_none() && it.remote().is_none())
-        else {
-            continue;
-        };
+        let Some(found) = found else { continue };
         let selection = if_shown(found.select(&Filter::default(), &lookup).await)?;
         let files = selection.into_iter().flat_map(|selection| selection.files);
         let mut reached = Reached::default();
@@ -74,18 +83,23 @@ async fn has_plain_table_around(catalog: &dyn Catalog, folder: &Folder) -> Resul
     Ok(false)
 }
 
-async fn neighbours_in(registrar: &Arc<dyn Registrar>, keys: &[&str]) -> Result<Vec<Neighbour>> {
+async fn add_neighbours(
+    registrar: &Arc<dyn Registrar>,
+    keys: &[&str],
+    found: &mut Neighbours,
+) -> Result<()> {
     let names = tables(registrar.as_ref()).await?.into_iter();
     let loads: Vec<_> = names.map(|name| load(Arc::clone(registrar), name)).collect();
     let mut loads = stream::iter(loads).buffer_unordered(CONCURRENT_REQUESTS);
-    let mut found = Vec::new();
+    let is_near = |folder: &Folder| keys.iter().any(|key| overlap(key, &folder.key));
     while let Some(loaded) = loads.next().await {
-        found.extend(if_shown(loaded)?.flatten().filter(|table| {
-            let mut folders = table.territory.all_folders();
-            folders.any(|folder| keys.iter().any(|key| overlap(key, &folder.key)))
-        }));
+        let Neighbours { iceberg, plain } = if_shown(loaded)?.unwrap_or_default();
+        found.plain.extend(plain.into_iter().filter(is_near));
+        found
+            .iceberg
+            .extend(iceberg.into_iter().filter(|it| it.territory.all_folders().any(is_near)));
     }
-    Ok(found)
+    Ok(())
 }
 
 async fn tables(catalog: &dyn Catalog) -> Result<Vec<TableName>> {
@@ -109,10 +123,16 @@ fn unanswered(catalog: &str, cause: &Error) -> Error {
         .with_hint("The server's log has the cause.")
 }
 
-async fn load(registrar: Arc<dyn Registrar>, name: TableName) -> Result<Option<Neighbour>> {
-    let Some(table) = registrar.load(&name).await? else { return Ok(None) };
-    let territory = Territory::of(&table.metadata, Some(&name))?;
-    Ok(Some(Neighbour { registrar, name, table, territory }))
+async fn load(registrar: Arc<dyn Registrar>, name: TableName) -> Result<Neighbours> {
+    let mut one = Neighbours::default();
+    if let Some(location) = registrar.plain_location(&name).await? {
+        // A place that we cannot spell is none of ours.
+        one.plain.extend(Folder::new(&location).ok());
+    } else if let Some(table) = registrar.load(&name).await? {
+        let territory = Territory::of(&table.metadata, Some(&name))?;
+        one.iceberg.push(Neighbour { registrar, name, table, territory });
+    }
+    Ok(one)
 }
 
 /// `None` for what no later try would show either: a table that is not Iceberg's, is broken or gone, or is

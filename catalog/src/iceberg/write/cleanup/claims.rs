@@ -4,7 +4,7 @@ use itertools::Itertools;
 use lakegate_sql::Result;
 use lakegate_sql::syntax::command::CommandOption;
 
-use super::census::{Catalogs, lies_in_plain_table, neighbours};
+use super::census::{Catalogs, lies_in_table_of_files, neighbours};
 use super::folders::{among_others, any_table_in, hashes_prefixes};
 use super::paths::overlap;
 use super::territory::{Folder, Territory};
@@ -37,12 +37,18 @@ impl Draft {
             return Ok(());
         }
         for (folder, _) in &folders {
-            if lies_in_plain_table(catalogs, folder).await? {
+            if lies_in_table_of_files(catalogs, folder).await? {
                 return Err(among_others(folder));
             }
         }
         let keys = folders.iter().map(|(folder, _)| folder.key.as_str()).collect_vec();
-        for other in neighbours(catalogs, &keys).await? {
+        let neighbours = neighbours(catalogs, &keys).await?;
+        for (folder, _) in &folders {
+            if neighbours.plain.iter().any(|it| overlap(&it.key, &folder.key)) {
+                return Err(among_others(folder));
+            }
+        }
+        for other in neighbours.iceberg {
             let (table, theirs) = (&other.table.metadata, &other.territory);
             if altered.is_some_and(|it| it.metadata.uuid() == table.uuid()) {
                 continue;

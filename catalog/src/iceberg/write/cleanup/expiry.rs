@@ -90,8 +90,10 @@ impl Draft {
                 table
             }
         };
-        let territory = Territory::of(&table.metadata, Some(&self.name))?;
-        let strays = Strays::of(&table, &territory, &expired.snapshots).await?;
+        // A folder that only has the table's name may be that of a Hive table whose files it added.
+        let territory = Territory::of(&table.metadata, None)?;
+        let mut strays = Strays::of(&table, &territory, &expired.snapshots).await?;
+        strays.add_twins(self.registrar.twins(&self.name, &table).await?).await?;
         if deletes_retired(&table.metadata) {
             doomed.extend(strays.retired.clone());
         }

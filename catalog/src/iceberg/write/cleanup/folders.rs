@@ -24,7 +24,6 @@ use crate::store_error;
 const SAMPLE: usize = 1000;
 /// How many levels of partitions are followed to see what they hold.
 const PARTITION_DEPTH: usize = 16;
-const DATA_EXTENSIONS: [&str; 3] = ["parquet", "orc", "avro"];
 
 impl Draft {
     /// Checks the folders of a new table. `is_placed` if the statement chose its location.
@@ -32,6 +31,16 @@ impl Draft {
         let before = HashMap::new();
         self.check_cleanup_properties(&before)?;
         let (stores, given) = (&self.base.stores, self.changed_paths(&before));
+        // Some catalogs make a path of a name, which could then lead to any other table's folder.
+        let names = [&self.name.schema, &self.name.table];
+        let steers =
+            |name: &&String| name.contains('/') && self.metadata.location().contains(*name);
+        if let Some(name) = names.into_iter().find(steers).filter(|_| !is_placed) {
+            let error = error!(InvalidName, "this catalog cannot have the name \"{name}\"");
+            return Err(
+                error.with_detail("It would take the slash for the end of a folder's name.")
+            );
+        }
         if !is_placed && given.is_empty() {
             return Ok(());
         }
@@ -165,7 +174,7 @@ async fn is_table(stores: &Stores, folder: &Folder) -> Result<bool> {
         if !names.folders.iter().all(is_partition) {
             break;
         }
-        if names.files.iter().any(|name| is_data(name) || text.len() > folder.text.len()) {
+        if names.files.iter().any(|name| is_numbered(name)) {
             return Ok(true);
         }
         let Some(partition) = names.folders.iter().max() else { break };
@@ -184,10 +193,10 @@ fn unless_denied<T: Default>(listing: Result<T, StoreError>) -> Result<T> {
     }
 }
 
-/// Text files lie about in all kinds of folders, so they count only if a writer has numbered them.
-fn is_data(name: &str) -> bool {
-    name.split('.').skip(1).any(|extension| DATA_EXTENSIONS.contains(&extension))
-        || name.trim_start_matches("part-").starts_with('0')
+/// Files lie about in all kinds of folders, so they count only if a writer has numbered them.
+fn is_numbered(name: &str) -> bool {
+    let stem = name.trim_start_matches("part-").split(['.', '_']).next().unwrap_or_default();
+    stem == "0" || stem.starts_with("00000")
 }
 
 pub(super) fn hashes_prefixes(properties: &HashMap<String, String>) -> bool {

@@ -10,7 +10,7 @@ use lakegate_cache::Stores;
 use super::collects_garbage;
 use super::paths::{is_metadata, name, parent};
 use super::territory::Territory;
-use crate::iceberg::write::Proposal;
+use crate::iceberg::write::{Draft, Proposal, Stored};
 
 pub(super) const DELETE_AFTER_COMMIT: &str = "write.metadata.delete-after-commit.enabled";
 pub(super) const PREVIOUS_VERSIONS: &str = "write.metadata.previous-versions-max";
@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_millis(250);
 
 impl Proposal<'_> {
     /// Called once the proposal is known to be the table.
-    pub(in crate::iceberg::write) async fn retire_metadata_files(&self) {
+    pub(in crate::iceberg::write) async fn retire_metadata_files(&self, draft: &Draft) {
         let log = self.metadata.metadata_log().iter().map(|entry| &entry.metadata_file);
         let log: HashSet<_> = log.map(|file| name(file)).collect();
         let earlier = self.base.metadata.metadata_log().iter().map(|entry| &entry.metadata_file);
@@ -30,9 +30,13 @@ impl Proposal<'_> {
         }
         // The log of a table that was copied or moved begins with the files of the original.
         let Ok(territory) = Territory::of(&self.base.metadata, None) else { return };
+        let Ok(twins) = draft.registrar.twins(&draft.name, self.base).await else { return };
+        let in_use = twins.iter().flat_map(Stored::metadata_files).collect_vec();
         let is_own = |file: &&String| {
             let folder = Stores::folder_key(parent(file)).unwrap_or_default();
-            is_metadata(name(file)) && territory.metadata.iter().any(|it| it.key == folder)
+            is_metadata(name(file))
+                && !in_use.contains(file)
+                && territory.metadata.iter().any(|it| it.key == folder)
         };
         let (stores, files) = (self.base.stores.clone(), retired.into_iter().filter(is_own));
         let files = files.cloned().collect();

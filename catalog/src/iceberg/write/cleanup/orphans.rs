@@ -8,7 +8,7 @@ use lakegate_cache::Stores;
 use lakegate_sql::{Result, bail, error};
 
 use super::Removed;
-use super::census::{Catalogs, neighbours};
+use super::census::{Catalogs, Neighbours, neighbours};
 use super::paths::{OTHER_FORMATS, folders_around, is_metadata, name, parent};
 use super::reach::in_use;
 use super::retention::DEFAULT_AGE;
@@ -112,8 +112,15 @@ impl Draft {
         located: &HashSet<String>,
     ) -> Result<()> {
         let keys = ours.all_folders().map(|folder| folder.key.as_str()).collect_vec();
-        let (same, others): (Vec<_>, Vec<_>) = (neighbours(catalogs, &keys).await?.into_iter())
-            .partition(|it| it.table.metadata.uuid() == self.metadata.uuid());
+        let Neighbours { iceberg, plain } = neighbours(catalogs, &keys).await?;
+        // Any file in a Hive table's folder may be its own, but for those in folders of ours within it.
+        doomed.retain(|key, _| {
+            let is_ours =
+                |theirs: &Folder| ours.folders().any(|it| it.holds(key) && !it.holds(&theirs.key));
+            ours.is_marked(key) || plain.iter().filter(|it| it.holds(key)).all(is_ours)
+        });
+        let (same, others): (Vec<_>, Vec<_>) =
+            iceberg.into_iter().partition(|it| it.table.metadata.uuid() == self.metadata.uuid());
         let mut readers = Vec::new();
         for other in others {
             let theirs = &other.territory;

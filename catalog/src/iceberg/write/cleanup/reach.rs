@@ -24,6 +24,8 @@ const READINGS: usize = 16;
 pub(super) struct Reached {
     /// Their locations, by key: the canonical spelling of where each leads.
     pub(super) files: HashMap<String, String>,
+    /// The paths of those that their manifests list as deleted.
+    pub(super) former: Vec<String>,
     /// Set if a manifest or a list of them is gone, so that there may be more.
     pub(super) gap: Option<Error>,
 }
@@ -32,6 +34,7 @@ pub(super) struct Reached {
 #[derive(Default)]
 struct Walk {
     paths: HashSet<Arc<str>>,
+    former: Vec<String>,
     gap: Option<Error>,
 }
 
@@ -92,7 +95,7 @@ impl Stored {
                     .await?;
             }
         }
-        let mut reached = Reached { gap: walk.gap, ..Reached::default() };
+        let mut reached = Reached { gap: walk.gap, former: walk.former, ..Reached::default() };
         reached.add(walk.paths.into_iter().map(|path| path.to_string()).collect()).await?;
         Ok(reached)
     }
@@ -126,6 +129,9 @@ impl Walk {
         let runs = version.runs(&version.stores, manifests, |runs| {
             for run in runs {
                 self.paths.extend(run.entries().map(|(_, entry)| Arc::clone(&entry.path)));
+                let entries = run.manifest.entries.iter().enumerate();
+                let deleted = entries.filter(|(row, _)| run.rows.binary_search(row).is_err());
+                self.former.extend(deleted.map(|(_, entry)| entry.path.to_string()));
                 run.rows.clear();
             }
             Ok(())

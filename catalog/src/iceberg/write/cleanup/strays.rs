@@ -120,6 +120,16 @@ impl Strays {
         ))
     }
 
+    /// Counts among the other tables those that the catalog knows to share the table's folder.
+    pub(super) async fn add_twins(&mut self, twins: Vec<Stored>) -> Result<()> {
+        for twin in twins {
+            let mut reached = twin.reach(|_| true).await?;
+            reached.add(twin.metadata_files()).await?;
+            self.others.push((twin.file.unwrap_or_default(), reached));
+        }
+        Ok(())
+    }
+
     /// Takes what other tables reach out of `doomed`, and gives a warning for each that had any.
     pub(super) fn spare(
         &self,

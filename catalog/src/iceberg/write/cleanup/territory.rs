@@ -107,10 +107,8 @@ impl Territory {
             folder.holds(key)
                 && (self.location.holds(&folder.key) || is_icebergs || is_metadata(file))
         };
-        // A table that was converted in place has its older files in partitions of the location.
-        let is_in_place = || self.is_laid_out(&self.location, key) && has_uuid(file);
         self.is_marked(key)
-            || (self.location.holds(key) && (self.is_exclusive || is_in_place()))
+            || (self.is_exclusive && self.location.holds(key))
             || self.folders().any(is_own)
     }
 
