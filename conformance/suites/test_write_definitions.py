@@ -92,7 +92,7 @@ def test_a_table_that_asks_for_protection_is_written_only_once_that_is_reset(emb
 
 def test_one_commit_changes_a_property_twice(anywhere):
     anywhere.both("CREATE TABLE t (id int)")
-    anywhere.both("ALTER TABLE t ADD c varchar(3), ADD d varchar(3), ALTER c TYPE varchar(4)")
+    anywhere.both("ALTER TABLE t ADD c varchar(3), ADD d text; ALTER TABLE t ALTER c TYPE text")
     anywhere.both("COMMENT ON TABLE t IS 'first'; COMMENT ON TABLE t IS 'second'")
     anywhere.db.execute("""ALTER TABLE t SET ("a.b" = 1); ALTER TABLE t RESET ("a.b")""")
     assert anywhere.value("SELECT obj_description('t'::regclass)") == "second"
