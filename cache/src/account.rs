@@ -6,7 +6,8 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 use parking_lot::Mutex;
 
-use crate::location::{Location, Store};
+use crate::clients::Target;
+use crate::location::Location;
 use crate::{Digest, Layer, Scope, Settings, StoreError, StoreErrorKind, StoreKind, Vended};
 
 pub(crate) type Client = Arc<dyn ObjectStore>;
@@ -23,7 +24,7 @@ pub(crate) struct Account {
     /// whatever is cached is cached under this.
     pub(crate) identity: Digest,
     /// Those with vended keys, which go when the keys do.
-    pub(crate) clients: Mutex<HashMap<Store, Client>>,
+    pub(crate) clients: Mutex<HashMap<Target, Client>>,
 }
 
 /// An account for every location.
@@ -39,9 +40,16 @@ impl Accounts {
         layers.sort_by_key(|layer| (layer.rank, &layer.scope));
         Self::new(layers.iter().map(|layer| &layer.scope), ambient, |scope| {
             let (mut settings, mut vended) = (Settings::default(), None);
-            for layer in layers.iter().filter(|layer| layer.scope.covers(scope)) {
+            let covering = || layers.iter().filter(|layer| layer.scope.covers(scope)).enumerate();
+            let profile =
+                covering().filter(|(_, it)| it.settings.is_from_profile).map(|it| it.0).last();
+            for (place, layer) in covering() {
+                if layer.settings.is_from_profile && Some(place) != profile {
+                    continue;
+                }
                 settings = layer.settings.clone().or(settings);
-                if layer.vended.is_some() || layer.settings.s3.has_keys() {
+                let s3 = &layer.settings.s3;
+                if layer.vended.is_some() || s3.has_keys() || s3.is_anonymous() {
                     vended = layer.vended.clone();
                 }
             }
@@ -88,10 +96,12 @@ impl Account {
         let Settings { s3, customer_key, bars_reads, .. } = &settings;
         let reader = match &vended {
             Some(vended) => Digest::of(&(vended.grant, &vended.endpoint)),
+            None if s3.is_anonymous() => Digest::of(&"anonymous"),
             None if s3.access_key_id.is_some() => Digest::of(&s3.only_keys()),
             None => Digest::of(&(s3.only_keys(), ambient)),
         };
-        let identity = Digest::of(&(&s3.endpoint, reader, customer_key, bars_reads));
+        let pays = s3.requester_pays == Some(true);
+        let identity = Digest::of(&(&s3.endpoint, reader, pays, customer_key, bars_reads));
         Self { settings, vended, identity, clients: Mutex::default() }
     }
 

@@ -41,6 +41,10 @@ impl StoreError {
         Self { kind, message: message.into() }
     }
 
+    pub(crate) fn misconfigured(message: impl Into<String>) -> Self {
+        Self::new(StoreErrorKind::Other, message)
+    }
+
     pub(crate) fn context(self, action: &str) -> Self {
         Self::new(self.kind, format!("{action}: {}", self.message))
     }
@@ -92,12 +96,15 @@ impl From<&Fault> for StoreError {
                 let region = region.as_deref().unwrap_or("another");
                 return Self::new(Other, format!("the region is wrong: the bucket is in {region}"));
             }
+            (status, code)
+                if fault.is_throttling() && (status != 503 || code == Some("SlowDown")) =>
+            {
+                (Unreachable, "the store keeps asking to slow down")
+            }
+            _ if fault.is_transient() => (Unreachable, "the store keeps failing"),
             (401 | 403, _) => (Denied, "access is denied to these keys"),
             (412, _) => (Changed, CHANGED),
             (416, _) => (Other, "it is shorter than expected"),
-            (429, _) | (_, Some("SlowDown")) => {
-                (Unreachable, "the store keeps asking to slow down")
-            }
             (500.., _) => (Unreachable, "the store keeps failing"),
             (404, None) => (NotFound, "it does not exist, or this is not an S3 endpoint"),
             _ => (Other, "the store refused the request"),

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::account::Accounts;
 use crate::route::Owner;
 use crate::{
-    Confinement, Digest, Keys, Scope, Settings, StoreError, StoreErrorKind, Stores, Vended,
+    Confinement, Digest, Keys, S3Config, Scope, Settings, StoreError, StoreErrorKind, Stores,
+    Vended,
 };
 
 /// What another process needs, beside keys of its own, to reach locations as some [`Stores`] do.
@@ -73,7 +74,8 @@ impl Keyring {
         let scopes = ours.route.layers.iter().map(|layer| &layer.scope);
         let scopes = scopes.chain(theirs.iter().map(|account| &account.scope));
         let accounts = Accounts::new(scopes, ours.ambient(), |scope| {
-            let keys = ours.route.accounts.covering(scope).settings.s3.only_keys();
+            let own = &ours.route.accounts.covering(scope).settings.s3;
+            let keys = S3Config { anonymous: own.anonymous, ..own.only_keys() };
             let given = theirs.iter().rfind(|account| account.scope.covers(scope));
             let settings = given.map(|it| it.settings.clone()).unwrap_or_default();
             let vended = given.and_then(|it| it.vended.clone());

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::s3::profile;
 use crate::{S3Config, Scope, StoreKind, Vended};
 
 /// What one source, such as the configuration or a catalog, says of the locations in a scope.
@@ -42,6 +43,9 @@ pub struct Settings {
     pub bars_writes: Option<String>,
     /// Whether a catalog offers to sign requests, which explains why our own keys are refused.
     pub has_remote_signer: bool,
+    /// Whether an AWS profile gave them. Of several profiles only the highest counts, so that one's
+    /// keys never go to another's endpoint.
+    pub is_from_profile: bool,
 }
 
 impl Settings {
@@ -53,6 +57,7 @@ impl Settings {
             bars_reads: self.bars_reads.or(base.bars_reads),
             bars_writes: self.bars_writes.or(base.bars_writes),
             has_remote_signer: self.has_remote_signer || base.has_remote_signer,
+            is_from_profile: false,
         }
     }
 }
@@ -62,9 +67,17 @@ impl Layer {
     pub(crate) fn of_section(mut s3: S3Config) -> impl Iterator<Item = Self> {
         let buckets = std::mem::take(&mut s3.buckets).into_iter();
         let buckets = buckets.map(|(name, s3)| (Scope::s3_bucket(&name), s3));
-        std::iter::once((Scope::all(StoreKind::S3), s3)).chain(buckets).map(|(scope, s3)| {
+        std::iter::once((Scope::all(StoreKind::S3), s3)).chain(buckets).flat_map(|(scope, s3)| {
+            let profile = s3.profile.as_deref().map(|name| Self::of_profile(&scope, Some(name)));
             let settings = Settings { s3, ..Settings::default() };
-            Self { rank: Rank::Own, scope, settings, vended: None }
+            profile.into_iter().chain([Self { rank: Rank::Own, scope, settings, vended: None }])
         })
+    }
+
+    /// The layer of an AWS profile, or with no name of the environment's.
+    pub(crate) fn of_profile(scope: &Scope, name: Option<&str>) -> Self {
+        let s3 = profile::settings(name);
+        let settings = Settings { s3, is_from_profile: true, ..Settings::default() };
+        Self { rank: Rank::Own, scope: scope.clone(), settings, vended: None }
     }
 }

@@ -8,6 +8,7 @@
 //! is cached under one account's identity is served under another's.
 
 mod account;
+mod azure;
 mod blocks;
 mod bounded;
 mod clients;
@@ -52,6 +53,7 @@ pub use s3::{S3Config, Sse};
 pub use scope::{Scope, StoreKind};
 pub use stores::{CacheSizes, Stores};
 pub use survey::{Found, Names};
+pub use transport::RetryTimeout;
 pub use upload::Upload;
 pub use vended::{KeySource, Keys, Vended};
 pub use weigh::Weigh;

@@ -132,5 +132,7 @@ impl Stores {
 fn sorted_objects(folder: &Location, found: Vec<ObjectMeta>) -> Vec<Object> {
     let mut objects: Vec<_> = found.into_iter().filter_map(|meta| folder.object(meta)).collect();
     objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+    // Pages that overlap would double a file's rows.
+    objects.dedup_by(|a, b| a.location == b.location);
     objects
 }

@@ -14,14 +14,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::account::{Ambient, Client};
 use crate::blocks::{Blocks, Source};
-use crate::clients::Clients;
+use crate::clients::{Clients, Target};
 use crate::download::download;
 use crate::listing::Listings;
 use crate::location::{Location, Store};
 use crate::route::Route;
 use crate::{
-    CacheRegistry, Confinement, DiskConfig, Layer, Meter, Object, S3Config, StorageConfig,
-    StoreError, StoreErrorKind, Traffic, meter, ranges,
+    CacheRegistry, Confinement, DiskConfig, Layer, Meter, Object, S3Config, Scope, StorageConfig,
+    StoreError, StoreErrorKind, StoreKind, Traffic, meter, ranges,
 };
 
 /// The widest gap in a local file that is read rather than skipped.
@@ -65,13 +65,15 @@ impl Stores {
         registry: &CacheRegistry,
     ) -> Result<Self> {
         config.s3.validate()?;
-        let sections = [S3Config::from_environment().await, config.s3.clone()];
-        let ambient = config.ambient();
-        let route =
-            Route::new(sections.into_iter().flat_map(Layer::of_section).collect(), &ambient);
+        let sections = [S3Config::from_environment(), config.s3.clone()];
+        let (ambient, all_of_s3) = (config.ambient(), Scope::all(StoreKind::S3));
+        let mut layers = vec![Layer::of_profile(&all_of_s3, None)];
+        layers.extend(sections.into_iter().flat_map(Layer::of_section));
+        let route = Route::new(layers, &ambient);
+        let home_region = route.accounts.covering(&all_of_s3).settings.s3.region.clone();
         let shared = Arc::new(Shared {
             runtime: Handle::current(),
-            clients: Clients::new(config),
+            clients: Clients::new(config, home_region),
             ambient,
             listings: Listings::new(registry, sizes.listings),
             blocks: Blocks::open(registry, sizes.blocks, sizes.disk).await?,
@@ -202,7 +204,7 @@ impl Stores {
         let attempt = async {
             account.permit(verb)?;
             self.confine(location, Confinement::check_links).await?;
-            let client = self.shared.clients.get(&location.store, account)?;
+            let client = self.shared.clients.get(location, account)?;
             let work =
                 meter::CURRENT.scope(Arc::clone(&self.meter), operation(client, location.clone()));
             Ok(AbortOnDropHandle::new(self.shared.runtime.spawn(work)).await.map_err(ended)??)
@@ -240,8 +242,8 @@ impl Stores {
 
     /// Tells a location and its reader from all others, across runs too, however it is spelt.
     fn identity(&self, location: &Location) -> String {
-        let Location { store, key, .. } = location;
-        format!("{}\0{store:?}\0{key}", self.route.accounts.at(location).identity)
+        let (target, key) = (Target::of(location), &location.key);
+        format!("{}\0{target:?}\0{key}", self.route.accounts.at(location).identity)
     }
 
     /// What failed, and where.

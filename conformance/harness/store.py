@@ -26,6 +26,14 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass
+class Request:
+    #: `LIST`, or else the method.
+    kind: str
+    query: dict[str, str]
+    headers: Message
+
+
 def refusal(status: int, code: str) -> Reply:
     return Reply(status, f"<Error><Code>{code}</Code></Error>".encode())
 
@@ -62,6 +70,9 @@ class Store:
         self.issued: list[str] = []
         #: The kind, the target and the signer of each request for the bucket.
         self.log: list[tuple[str, str, str]] = []
+        self.requests: list[Request] = []
+        #: May answer any request in the store's place.
+        self.intercept: Callable[[Request], Reply | None] = lambda _: None
         store = self
 
         class Handler(QuietHandler):
@@ -83,16 +94,29 @@ class Store:
             s3.endpoint = "{self.endpoint}"
         """
 
+    def fail(self, reply: Reply, kind: str, times: int = 1) -> list[Reply]:
+        """Gives this reply to the next requests of a kind. Returns the replies that are left."""
+        left = [reply] * times
+        self.intercept = lambda request: left.pop() if left and request.kind == kind else None
+        return left
+
     def count(self, kind: str) -> int:
         return sum(logged == kind for logged, _, _ in self.log)
 
     def _answer(self, http: QuietHandler, body: bytes) -> Reply:
         url = urlsplit(http.path)
         path, query = unquote(url.path), dict(parse_qsl(url.query, keep_blank_values=True))
+        # As a proxy, it is sent whole addresses, which may name the bucket in the host.
+        if url.netloc.startswith(f"{BUCKET}."):
+            path = f"/{BUCKET}{path}"
+        is_list, who = "list-type" in query or "comp" in query, signer(http.headers, query)
+        request = Request("LIST" if is_list else http.command, query, http.headers)
+        self.requests.append(request)
+        if reply := self.intercept(request):
+            return reply
         if not path.startswith(f"/{BUCKET}"):
             return self._credentials(path, http.headers.get("authorization"), body)
-        is_list, who = "list-type" in query or "comp" in query, signer(http.headers, query)
-        self.log.append(("LIST" if is_list else http.command, http.path, who))
+        self.log.append((request.kind, http.path, who))
         if is_list:
             return self._list(query)
         key = path.removeprefix(f"/{BUCKET}/")

@@ -47,8 +47,11 @@ def test_a_stalled_read_is_overtaken(faulty, proxy):
     assert [first["fault"], second["fault"], third["fault"]] == ["stall", "stall", None]
 
 
-def test_when_retries_run_out_the_error_names_the_store_the_object_and_the_cause(faulty, proxy):
-    db = faulty.connect("hive", **UNCACHED)
+def test_when_retries_run_out_the_error_names_the_store_the_object_and_the_cause(
+    lab, proxy, start_gateway
+):
+    brief = 's3.retry_timeout = "1s"'
+    db = start_gateway(lab.config(proxy.endpoint) + brief).connect("hive", **UNCACHED)
     proxy.faults(slowdown=1, kinds=["GET"])
     with pytest.raises(psycopg.errors.IoError) as failure:
         db.execute(SCAN)

@@ -279,6 +279,37 @@ def test_a_worker_lends_its_shared_keys_to_no_catalog_that_has_its_own(
     assert on_worker(db, store) == ({"given"}, 1)
 
 
+def test_a_worker_signs_nothing_that_the_gateway_does_not(store, rest_server, serve, with_worker):
+    serve()
+    catalog = rest_server.section() + "s3.anonymous = true\n"
+    _, db = with_worker(storage(store, "gateway") + catalog, storage(store, "worker"))
+    assert on_worker(db, store) == ({""}, 1)
+
+
+def test_a_worker_pays_if_the_gateway_does(store, rest_server, serve, with_worker):
+    serve()
+    catalog = rest_server.section() + 's3 = { requester_pays = true, retry_timeout = "1min" }\n'
+    _, db = with_worker(storage(store, "gateway") + catalog, storage(store, "worker"))
+    assert on_worker(db, store) == ({"worker"}, 1)
+    assert {it.headers["x-amz-request-payer"] for it in store.requests} == {"requester"}
+
+
+def test_vended_keys_are_used_where_we_would_be_anonymous(store, rest_server, serve, start_gateway):
+    serve()
+    rest_server.access = lambda: {"config": vended("vended")}
+    db = start_gateway(storage(store) + rest_server.section() + "s3.anonymous = true").connect()
+    assert (total(db), signers(store)) == ([(3,)], {"vended"})
+
+
+def test_a_catalog_may_ask_for_virtual_hosts(store, rest_server, serve, start_gateway):
+    serve()
+    settings = {"s3.endpoint": "http://localhost:9", "s3.path-style-access": "false"}
+    rest_server.access = lambda: {"config": settings}
+    env = {"AWS_PROXY_URL": store.endpoint}
+    assert total(start_gateway(storage(store) + rest_server.section(), env=env).connect()) == [(3,)]
+    assert {it.headers["host"] for it in store.requests} == {f"{BUCKET}.localhost:9"}
+
+
 @in_each_store
 def test_vended_keys_travel(store, rest_server, serve, with_worker, root):
     serve(root)

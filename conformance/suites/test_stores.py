@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from harness.parquet import parquet
-from harness.store import BUCKET, Store
+from harness.store import BUCKET, Store, refusal
 
 
 def ids(db, table="t"):
@@ -186,6 +186,52 @@ def test_sources_of_keys(store, start_gateway, tmp_path, signer, profiles, varia
     env = without_keys(store, tmp_path, profiles.replace("FOLDER", str(tmp_path)), **variables)
     assert ids(start_gateway(store.section(), env=env).connect()) == [1]
     assert {key for _, _, key in store.log} == {signer}
+
+
+def test_a_role_is_asked_once_for_all_regions(store, start_gateway, tmp_path):
+    config = "".join(store.section(name) + f's3.region = "{name}"\n' for name in ["east", "west"])
+    db = start_gateway(config, env=without_keys(store, tmp_path, **WEB)).connect()
+    assert ids(db, "east.public.t") == ids(db, "west.public.t") == [1]
+    assert store.issued == ["web-0"]
+
+
+def test_a_busy_source_of_keys_is_asked_again(store, start_gateway, tmp_path):
+    left = store.fail(refusal(400, "Throttling"), "POST", times=2)
+    db = start_gateway(store.section(), env=without_keys(store, tmp_path, **WEB)).connect()
+    assert (ids(db), left) == ([1], [])
+
+
+def test_anonymous_access_asks_for_no_keys(store, start_gateway, tmp_path):
+    env = without_keys(store, tmp_path)
+    assert ids(start_gateway(store.section() + "s3.anonymous = true", env=env).connect()) == [1]
+    assert store.issued == []
+    assert not any("authorization" in request.headers for request in store.requests)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "endpoint_url = {}\n",
+        "services = mine\n[services mine]\nsts =\n  endpoint_url = x\ns3 =\n  endpoint_url = {}\n",
+    ],
+)
+def test_a_profile_brings_its_endpoint_and_region(store, start_gateway, tmp_path, address):
+    with Store() as usual:
+        profiles = f"[default]\nendpoint_url = {usual.endpoint}\n[profile p]\nregion = north\n"
+        profiles += STATIC.format("named") + address.format(store.endpoint)
+        config = f'[catalogs.f]\ntype = "files"\npath = "s3://{BUCKET}"\ns3.profile = "p"'
+        db = start_gateway(config, env=without_keys(store, tmp_path, profiles)).connect()
+        assert (ids(db), usual.requests) == ([1], [])
+    assert all("=named/" in it.headers["authorization"] for it in store.requests)
+    assert all("/north/" in it.headers["authorization"] for it in store.requests)
+
+
+def test_a_profile_takes_nothing_from_the_default_one(store, start_gateway, tmp_path):
+    profiles = "[default]\nregion = north\n[profile p]\nendpoint_url = http://127.0.0.1:9\n"
+    env = without_keys(store, tmp_path, profiles + STATIC.format("named"))
+    env |= {"AWS_REGION": None, "AWS_DEFAULT_REGION": None}
+    assert ids(start_gateway(store.section() + 's3.profile = "p"', env=env).connect()) == [1]
+    assert all("/us-east-1/" in it.headers["authorization"] for it in store.requests)
 
 
 def test_keys_are_renewed_before_they_expire(store, start_gateway, tmp_path):

@@ -3,7 +3,7 @@
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use serde::{Deserialize, Serialize};
 
-use super::{S3Config, misconfigured};
+use super::S3Config;
 use crate::StoreError;
 
 /// A kind of server-side encryption, under Iceberg's name for it or S3's.
@@ -24,23 +24,12 @@ pub enum Sse {
 }
 
 impl Sse {
-    fn takes_key(self) -> bool {
+    pub(super) fn takes_key(self) -> bool {
         matches!(self, Self::Kms | Self::DsseKms)
     }
 }
 
 impl S3Config {
-    /// Refuses settings that contradict each other.
-    pub fn validate(&self) -> Result<(), StoreError> {
-        if self.sse_kms_key_id.is_some() && self.sse.is_some_and(|sse| !sse.takes_key()) {
-            return Err(misconfigured("sse_kms_key_id needs sse to be \"kms\" or \"dsse-kms\""));
-        }
-        if self.buckets.values().any(|bucket| !bucket.buckets.is_empty()) {
-            return Err(misconfigured("a bucket's settings cannot have buckets"));
-        }
-        self.buckets.values().try_for_each(Self::validate)
-    }
-
     /// Its kind of encryption and its KMS key, with gaps filled from `base`. A key implies KMS.
     pub(super) fn encryption_or(&self, base: &Self) -> (Option<Sse>, Option<String>) {
         let inherited = match self.sse_kms_key_id {

@@ -19,8 +19,9 @@ use reqsign_core::{
 };
 use tokio::sync::Mutex;
 
-use super::{S3Config, is_plain};
+use super::is_plain;
 use crate::error::root_cause;
+use crate::transport::Fault;
 use crate::{StoreError, StoreErrorKind};
 
 /// How long keys may take to arrive.
@@ -29,6 +30,9 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const UNSTATED_LIFETIME: Duration = Duration::from_secs(60);
 /// The least time between two tries, so that a scan's requests do not each wait for a failure.
 const PAUSE: Duration = Duration::from_secs(1);
+/// The pauses before a service of keys that is busy or failing is asked again.
+const RETRY_PAUSES: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1600)];
 
 /// Keys, or why there are none.
 type Outcome = std::result::Result<Credential, String>;
@@ -42,17 +46,6 @@ pub(super) struct AmbientKeys {
     region: String,
     /// The last try, and the best that is known since.
     last: Mutex<Option<(Instant, Outcome)>>,
-}
-
-/// The region and endpoint of the environment's profile.
-pub(super) async fn profile_settings() -> S3Config {
-    let context = Context::new().with_env(OsEnv).with_file_read(Machine);
-    let Ok(profile) = SharedConfig::new().load(&context).await else { return S3Config::default() };
-    S3Config {
-        region: profile.region().map(str::to_owned),
-        endpoint: profile.endpoint_url().filter(|url| !url.is_empty()).map(str::to_owned),
-        ..S3Config::default()
-    }
 }
 
 impl AmbientKeys {
@@ -180,6 +173,24 @@ struct Network(HttpClient);
 
 impl HttpSend for Network {
     async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
+        for pause in RETRY_PAUSES {
+            let response = self.send_once(request.clone()).await?;
+            if response.status().is_success() || !is_transient(&response) {
+                return Ok(response);
+            }
+            tokio::time::sleep(pause).await;
+        }
+        self.send_once(request).await
+    }
+}
+
+fn is_transient(response: &http::Response<Bytes>) -> bool {
+    let body = String::from_utf8_lossy(response.body());
+    Fault::refusal(response.status(), response.headers(), &body).is_transient()
+}
+
+impl Network {
+    async fn send_once(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
         let failure = |cause| Error::unexpected("the request failed").with_source(cause);
         let response = self.0.execute(request.map(Into::into)).await.map_err(failure)?;
         let (head, body) = response.into_parts();

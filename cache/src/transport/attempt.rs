@@ -12,11 +12,12 @@ use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequest, Ht
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{Fault, is_listing};
+use super::{Fault, is_listing, page, xml};
 use crate::error::root_cause;
 
-/// How long a store may stay silent, before a response or within one.
-const SILENCE: Duration = Duration::from_secs(7);
+/// How long a store may stay silent, before a response or within one, unless a request has a
+/// longer [`Patience`].
+pub(super) const SILENCE: Duration = Duration::from_secs(7);
 
 /// A silence counts as a stall before a response, and within one, once it is this long...
 const STALLED_HEAD: Duration = Duration::from_secs(1);
@@ -36,6 +37,10 @@ pub(super) struct Answer {
     pub(super) head: HttpResponse,
     pub(super) body: Bytes,
 }
+
+/// An extension of a request: how long the store may stay silent about it.
+#[derive(Clone, Copy)]
+pub(super) struct Patience(pub(super) Duration);
 
 /// A layer of the stack.
 #[async_trait]
@@ -63,12 +68,15 @@ impl Exchange for Attempt {
         let upload = request.body().content_length() / SLOWEST_UPLOAD_BYTES_PER_SECOND;
         let reads_object = request.method() == "GET" && !is_listing(&request);
         let is_ranged = request.headers().contains_key("range");
+        let is_post = request.method() == "POST";
+        let listing = is_listing(&request).then(|| request.uri().clone());
+        let silence = request.extensions().get().map_or(SILENCE, |Patience(it)| SILENCE.max(*it));
 
         let (start, usual_micros) = (Instant::now(), self.usual_micros.load(Ordering::Relaxed));
         let usual = Duration::from_micros(usual_micros);
         let head = Wait {
             stall: STALLED_HEAD.max(STALLED_HEAD_FACTOR * usual),
-            limit: SILENCE + Duration::from_secs(upload as u64),
+            limit: silence + Duration::from_secs(upload as u64),
             stalled,
         };
         let (parts, body) = head.until(self.client.execute(request)).await?.into_parts();
@@ -80,7 +88,7 @@ impl Exchange for Attempt {
         let mut content = Vec::with_capacity(length.unwrap_or(0).min(LARGEST_RESERVATION));
         let mut chunks = body.bytes_stream();
         let stall = STALLED_BODY.max(STALLED_BODY_FACTOR * usual);
-        let chunk = Wait { stall, limit: SILENCE, stalled };
+        let chunk = Wait { stall, limit: silence, stalled };
         loop {
             match chunk.until(chunks.try_next()).await {
                 Ok(Some(chunk)) => content.extend_from_slice(&chunk),
@@ -100,14 +108,19 @@ impl Exchange for Attempt {
             }
         }
 
-        if !parts.status.is_success() {
-            let xml = String::from_utf8_lossy(&content);
-            let region = header("x-amz-bucket-region").or_else(|| element(&xml, "Region"));
-            return Err(Fault::Refused {
-                status: parts.status.as_u16(),
-                code: element(&xml, "Code").map(str::to_owned),
-                region: region.map(str::to_owned),
-            });
+        let is_success = parts.status.is_success();
+        if !is_success || is_post || listing.is_some() {
+            let text = String::from_utf8_lossy(&content);
+            let refusal = Fault::refusal(parts.status, &parts.headers, &text);
+            // S3 sends 200 before slow work, and so has only the body in which to report a failure.
+            // That of a delete lies within its result.
+            if !is_success || xml::root(&text) == Some("Error") || is_post && refusal.is_transient()
+            {
+                return Err(refusal);
+            }
+            if let Some(uri) = listing {
+                page::check(uri.query().unwrap_or_default(), &text)?;
+            }
         }
         let head = HttpResponse::from_parts(parts, Bytes::new().into());
         Ok(Answer { head, body: content.into() })
@@ -139,9 +152,4 @@ impl Wait<'_> {
             }
         })
     }
-}
-
-fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
-    let (_, rest) = xml.split_once(&format!("<{name}>"))?;
-    Some(rest.split_once('<')?.0)
 }

@@ -121,8 +121,13 @@ impl<'a> Section<'a> {
     fn address(self) -> Option<Layer> {
         let endpoint = self.get("s3.endpoint").map(str::to_owned);
         let region = self.get("client.region").or_else(|| self.get("s3.region")).map(str::to_owned);
-        endpoint.as_ref().or(region.as_ref())?;
-        let s3 = S3Config { endpoint, region, ..S3Config::default() };
+        let switch = |name| self.get(name).map(|value| value.eq_ignore_ascii_case("true"));
+        let virtual_hosted = switch("s3.path-style-access").map(|is_on| !is_on);
+        let virtual_hosted = virtual_hosted.or_else(|| switch("s3.force-virtual-addressing"));
+        let s3 = S3Config { endpoint, region, virtual_hosted, ..S3Config::default() };
+        if s3 == S3Config::default() {
+            return None;
+        }
         let (scope, settings) =
             (Scope::under(StoreKind::S3, self.prefix)?, Settings { s3, ..Settings::default() });
         Some(Layer { rank: self.rank, scope, settings, vended: None })
