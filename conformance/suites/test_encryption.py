@@ -143,6 +143,8 @@ def test_what_a_catalog_demands_in_vain_bars_writing(
     with pytest.raises(errors.FeatureNotSupported, match=name) as refusal:
         db.execute("INSERT INTO t VALUES (3)")
     assert store.count("PUT") == 0 and SECRET not in str(refusal.value)
+    # The exception would keep it open, and so hold up the gateway's stop.
+    db.close()
 
 
 def test_a_key_that_we_cannot_present_bars_reading(through_catalog):

@@ -1,5 +1,6 @@
 """Replies of a store that must be refused, retried or waited for."""
 
+import threading
 import time
 
 import pytest
@@ -132,3 +133,13 @@ def test_a_slow_listing_finishes(store, connect):
         time.sleep(7.5) if it.query.get("prefix") and "delimiter" not in it.query else None
     )
     assert db.execute(SUM).fetchone() == (3,)
+
+
+def test_a_listing_is_asked_for_again_while_the_store_is_silent(store, connect):
+    db, ended = connect(), threading.Event()
+    silent = [ended] * 3
+    store.intercept = lambda _: None if not silent else silent.pop().wait(60) and Reply(500)
+    try:
+        assert db.execute(SUM).fetchone() == (3,)
+    finally:
+        ended.set()
