@@ -5,6 +5,7 @@ import json
 import random
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from email.message import Message
@@ -78,7 +79,9 @@ class Store:
         class Handler(QuietHandler):
             def do_GET(self) -> None:
                 answer = store._answer(self, self.read_body())
-                self.reply(answer.status, answer.body, answer.headers)
+                # A request that another has overtaken is abandoned.
+                with suppress(ConnectionError):
+                    self.reply(answer.status, answer.body, answer.headers)
 
             do_PUT = do_POST = do_GET
 
