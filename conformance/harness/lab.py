@@ -43,6 +43,7 @@ class Lab:
             [storage.s3]
             endpoint = "{s3_endpoint or self.s3_endpoint}"
             region = "{os.environ["AWS_REGION"]}"
+            retry_timeout = "6s"
 
             [catalogs.iceberg_rest]
             type = "iceberg-rest"
