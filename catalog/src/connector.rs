@@ -1,7 +1,7 @@
 //! What every kind of catalog offers.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use crate::Table;
 use crate::iceberg::write::Registrar;
+use crate::postgres::Snapshots;
 
 /// How old a listing or a metastore's answer may be, unless a lookup says otherwise.
 pub(crate) const DEFAULT_STALENESS: Duration = Duration::from_secs(60);
@@ -58,6 +59,8 @@ pub struct Lookup {
     pub not_before: Option<Instant>,
     /// Where requests are counted.
     pub meter: Arc<Meter>,
+    /// Those of the transaction that asks, if it repeats its reads and has not ended.
+    pub snapshots: Weak<Snapshots>,
 }
 
 impl Lookup {

@@ -309,6 +309,33 @@ def test_a_condition_guards_the_next(source, crm, condition, pushdown):
         assert texts(crm, sql) == texts(oracle, sql) != []
 
 
+# The source finds such a list dearer than a division, and would test it last.
+COSTLY = "NOT IN (3, 107, 108, 109, 110, 111, 112, 113)"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        f"one p WHERE id {COSTLY} AND 1 / (id - 3) = 1",
+        f"one p WHERE id {COSTLY} AND 7 % (id - 3) = 1 AND id * 2 + 1 <> 9 AND 9 / (id - 4) > 0",
+        f"(SELECT id, 1 / (id - 3) AS n FROM one WHERE id {COSTLY}) p WHERE n = 1",
+        f"one p GROUP BY id HAVING sum(id) {COSTLY} AND 1 / (sum(id) - 3) = 1",
+        f"one p JOIN two q ON p.id = q.id AND p.id + q.i2 {COSTLY} AND 1 / (p.id + q.i2 - 3) = 0",
+        f"one p LEFT JOIN two q ON p.id = q.id AND p.id + q.i2 {COSTLY}"
+        " AND 1 / (p.id + q.i2 - 3) = 0 WHERE q.id IS NULL",
+        f"one p WHERE EXISTS (SELECT FROM two q WHERE q.id = p.id AND q.id {COSTLY}"
+        " AND p.id / (q.id - 3) > 1)",
+    ],
+)
+def test_a_guard_holds_at_the_source(crm, rows):
+    sql = f"SELECT p.id FROM {rows} ORDER BY 1"
+    [sent] = remote_sql(crm, sql)
+    assert " / " in sent
+    pushed = texts(crm, sql)
+    crm.execute("SET lakegate.pushdown = off")
+    assert pushed == texts(crm, sql) != []
+
+
 def test_a_product_is_computed_here(crm):
     assert len(remote_sql(crm, "SELECT one.id, two.id FROM one, two")) == 2
 

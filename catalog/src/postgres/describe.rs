@@ -1,13 +1,15 @@
 //! Reads the source's system catalogs, and gives each of its columns one of our types.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use lakegate_sql::types::{Column, NO_TYPMOD, Oid, Type};
 use lakegate_sql::{Error, Result, SqlState, error};
 use tokio_postgres::Row;
-use tokio_postgres::types::{FromSql, ToSql};
+use tokio_postgres::types::FromSql;
 
-use super::{PostgresTable, Reading, Source};
+use super::snapshot::Purpose;
+use super::{PostgresTable, Reading, Snapshot, Source};
 use crate::wording::counted;
 use crate::{Lookup, TableEntry, TableName};
 
@@ -36,13 +38,13 @@ const BASE_TYPE: &str = "
         WHERE t.typtype = 'd' OR t.typoutput = 'pg_catalog.array_out'::regproc)
     SELECT * FROM layer ORDER BY depth DESC LIMIT 1";
 
-pub(super) async fn schemas(source: &Source, lookup: &Lookup) -> Result<Vec<String>> {
-    let rows = source.look_up(&format!("{SCHEMAS} ORDER BY 2"), &[], lookup).await?;
+pub(super) async fn schemas(source: &Arc<Source>, lookup: &Lookup) -> Result<Vec<String>> {
+    let rows = ask(source, format!("{SCHEMAS} ORDER BY 2"), &[], Purpose::Listing, lookup).await?;
     rows.iter().map(|row| field(row, "nspname")).collect()
 }
 
 pub(super) async fn tables(
-    source: &Source,
+    source: &Arc<Source>,
     schema: &str,
     lookup: &Lookup,
 ) -> Result<Vec<TableEntry>> {
@@ -53,7 +55,7 @@ pub(super) async fn tables(
     let entry = |row: &Row| {
         Ok(TableEntry { name: field(row, "relname")?, is_view: field(row, "is_view")? })
     };
-    by_name(source, &sql, &[&schema], lookup).await?.iter().map(entry).collect()
+    ask(source, sql, &[schema], Purpose::Listing, lookup).await?.iter().map(entry).collect()
 }
 
 pub(super) async fn table(
@@ -75,13 +77,13 @@ pub(super) async fn table(
         WHERE n.nspname = $1::text AND c.relname = $2::text
         ORDER BY a.attnum"
     );
-    let rows = by_name(source, &sql, &[&name.schema, &name.table], lookup).await?;
+    let rows = ask(source, sql, &[&name.schema, &name.table], Purpose::Definition, lookup).await?;
     let Some(first) = rows.first() else { return Ok(None) };
     let has_columns = field::<Option<String>>(first, "attname")?.is_some();
     let described = rows.iter().filter(|_| has_columns).map(column);
     let (columns, readings): (Vec<_>, Vec<_>) = described.collect::<Result<_>>()?;
     Ok(Some(PostgresTable {
-        source: Arc::clone(source),
+        snapshot: Snapshot::new(source),
         name: name.clone(),
         readings: readings.into(),
         is_utf8: field(first, "is_utf8")?,
@@ -94,14 +96,14 @@ pub(super) async fn table(
 }
 
 /// What `lakegate check` says of a server.
-pub(super) async fn server(source: &Source) -> Result<String> {
+pub(super) async fn server(source: &Arc<Source>) -> Result<String> {
     let sql = format!(
         "SELECT current_setting('server_version') AS version,
             current_setting('server_version_num')::int4 AS number,
             (SELECT count(*) FROM ({SCHEMAS}) n) AS schemas,
             EXISTS (SELECT FROM pg_catalog.pg_stat_ssl WHERE pid = pg_backend_pid() AND ssl) AS ssl"
     );
-    let rows = source.look_up(&sql, &[], &Lookup::default()).await?;
+    let rows = source.look_up(&sql, &[]).await?;
     let row = rows.first().ok_or_else(|| error!(IoError, "the server did not describe itself"))?;
     let (version, schemas): (String, i64) = (field(row, "version")?, field(row, "schemas")?);
     if field::<i32>(row, "number")? < OLDEST_VERSION {
@@ -112,14 +114,21 @@ pub(super) async fn server(source: &Source) -> Result<String> {
     Ok(format!("{found} in PostgreSQL {version}, {tls} TLS"))
 }
 
-/// A name that the source's encoding cannot spell names nothing there.
-async fn by_name(
-    source: &Source,
-    sql: &str,
-    names: &[&(dyn ToSql + Sync)],
+/// A transaction that holds a connection asks on that one, since a pooler may have no other left.
+async fn ask(
+    source: &Arc<Source>,
+    sql: String,
+    names: &[&str],
+    purpose: Purpose,
     lookup: &Lookup,
 ) -> Result<Vec<Row>> {
-    match source.look_up(sql, names, lookup).await {
+    lookup.meter.catalog_calls.fetch_add(1, Ordering::Relaxed);
+    let answer = match lookup.snapshots.upgrade() {
+        Some(snapshots) => snapshots.of(source).ask(sql, names, purpose).await,
+        None => source.look_up(&sql, names).await,
+    };
+    match answer {
+        // A name that the source's encoding cannot spell names nothing there.
         Err(error) if error.state == SqlState::UntranslatableCharacter => Ok(Vec::new()),
         answer => answer,
     }

@@ -1,9 +1,12 @@
 //! The tables and views of another PostgreSQL server, which runs the queries that read them.
 
+mod cancel;
 mod config;
 mod decode;
 mod describe;
+mod lease;
 mod rows;
+mod snapshot;
 mod source;
 mod tls;
 
@@ -14,6 +17,7 @@ use lakegate_sql::types::Column;
 use lakegate_sql::{AsOf, Error, Result};
 
 pub use self::config::PostgresConfig;
+pub use self::snapshot::{Snapshot, Snapshots};
 pub use self::source::Source;
 use crate::connector::no_time_travel;
 use crate::prune::Filter;
@@ -23,11 +27,11 @@ use crate::{Catalog, Lookup, Selection, Table, TableEntry, TableName};
 #[derive(Debug)]
 pub(crate) struct PostgresCatalog(Arc<Source>);
 
-/// A relation of a [`Source`]. Only its definition is fixed: each query sees the rows of its time.
+/// A relation of a [`Source`].
 #[derive(Clone, Debug)]
 pub struct PostgresTable {
-    /// The server that holds it.
-    pub source: Arc<Source>,
+    /// The view of the server through which its rows are read.
+    pub snapshot: Arc<Snapshot>,
     /// Its name there.
     pub name: TableName,
     /// For each column, how to get a value that behaves there as the column's type does here.
@@ -53,6 +57,11 @@ pub struct Reading {
 }
 
 impl PostgresTable {
+    /// The table, as the statement or transaction that has these snapshots reads it.
+    pub fn within(&self, snapshots: &Snapshots) -> Self {
+        Self { snapshot: snapshots.of(&self.snapshot.source), ..self.clone() }
+    }
+
     /// What `ONLY` makes of it.
     pub fn only(&self) -> Self {
         Self { is_only: true, ..self.clone() }

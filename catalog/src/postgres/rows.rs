@@ -5,25 +5,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Schema, SchemaRef};
-use deadpool_postgres::Object;
+use arrow::datatypes::Schema;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use lakegate_sql::types::{Column, Type};
+use itertools::Itertools;
+use lakegate_sql::types::{Column, Oid, Type};
 use lakegate_sql::{Error, Result, error};
-use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
-use tokio_postgres::{Row, RowStream, Statement};
+use tokio_postgres::{Row, RowStream, types};
 
-use super::Source;
 use super::decode::decode;
+use super::lease::Lease;
+use super::snapshot::Purpose;
+use super::source::unnamed;
+use super::{Snapshot, Source};
 
 /// A batch ends at this many rows or bytes, or this long after its first row.
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 2 << 20;
 const BATCH_TIME: Duration = Duration::from_millis(100);
+/// A cursor's first fetch is of this many rows, since their size is unknown. Each later one may be
+/// this many times the last.
+const FETCH_STEP: usize = 16;
 
-impl Source {
+impl Snapshot {
     /// The result of `sql`, which has these columns. The query starts when the stream is first
     /// polled, and is cancelled if the stream is dropped before its end.
     pub fn query(
@@ -31,81 +36,57 @@ impl Source {
         sql: Arc<str>,
         columns: Arc<[Column]>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
+        let (source, expected) = (Arc::clone(&self.source), Arc::clone(&columns));
         let start = async move {
-            let reader = Reader::start(self, &sql, columns).await?;
-            Ok::<_, Error>(stream::try_unfold(reader, |mut reader| async move {
-                Ok::<_, Error>(reader.next_batch().await?.map(|batch| (batch, reader)))
-            }))
+            Ok::<_, Error>(match self.is_shared() {
+                true => Reader::Cursor(Cursor::open(self, &sql, &expected).await?),
+                false => Reader::Flow(Flow::start(&self.source, &sql, &expected).await?.into()),
+            })
         };
-        stream::once(start).try_flatten().boxed()
+        let read = |reader| {
+            stream::try_unfold(reader, |mut reader: Reader| async move {
+                let rows = match &mut reader {
+                    Reader::Cursor(cursor) => cursor.fetch().await?,
+                    Reader::Flow(flow) => flow.next_rows().await?,
+                };
+                Ok::<_, Error>((!rows.is_empty()).then_some((rows, reader)))
+            })
+        };
+        let rows = stream::once(start).map_ok(read).try_flatten();
+        rows.map(move |rows| batch(&source, &rows?, &columns)).boxed()
     }
 }
 
-/// The use of a connection, for as long as a query may be running on it.
-struct Lease {
-    source: Arc<Source>,
-    connection: Option<Object>,
+enum Reader {
+    Flow(Box<Flow>),
+    Cursor(Cursor),
 }
 
-impl Lease {
-    /// Gives the connection back, its query having ended.
-    fn release(&mut self) {
-        self.connection = None;
-    }
-
-    fn failure(&mut self, cause: &tokio_postgres::Error) -> Error {
-        if cause.as_db_error().is_some() {
-            self.release();
-        }
-        self.source.failure(cause)
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        let Some(connection) = self.connection.take() else { return };
-        let source = Arc::clone(&self.source);
-        match Handle::try_current() {
-            Ok(runtime) => drop(runtime.spawn(async move { source.cancel(connection).await })),
-            Err(_) => drop(Object::take(connection)),
-        }
-    }
-}
-
-struct Reader {
+/// A query that has a connection to itself. Unlike a cursor, it may use parallel workers.
+struct Flow {
     rows: Pin<Box<RowStream>>,
     lease: Lease,
-    columns: Arc<[Column]>,
-    schema: SchemaRef,
 }
 
-impl Reader {
-    async fn start(source: Arc<Source>, sql: &str, columns: Arc<[Column]>) -> Result<Self> {
-        let mut lease = Lease { connection: None, source: Arc::clone(&source) };
-        let connection = &*lease.connection.insert(source.connection().await?);
+impl Flow {
+    async fn start(source: &Arc<Source>, sql: &str, columns: &[Column]) -> Result<Self> {
+        let mut lease = Lease::take(source).await?;
+        let (connection, limit) = (lease.connection()?, source.timeouts.read);
         let begin = async {
-            let statement = connection.prepare(sql).await?;
-            match yields(&statement, &columns) {
-                true => connection.query_raw(&statement, [0_i32; 0]).await.map(Some),
-                false => Ok(None),
+            if !has_types(&unnamed(connection, &types_query(sql, columns), &[]).await?, columns) {
+                return Ok(None);
             }
+            connection.query_typed_raw(sql, [(0_i32, types::Type::INT4); 0]).await.map(Some)
         };
-        let limit = source.timeouts.read;
         let begun = timeout(limit, begin).await.map_err(|_| source.silence(limit))?;
-        let Some(rows) = begun.map_err(|cause| lease.failure(&cause))? else {
+        let Some(rows) = begun.map_err(|cause| failure(&mut lease, &cause))? else {
             lease.release();
-            let name = source.name();
-            return Err(error!(
-                SerializationFailure,
-                "a column in catalog \"{name}\" changed type"
-            )
-            .with_hint("Run the transaction again."));
+            return Err(changed_type(source));
         };
-        let schema = Arc::new(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>()));
-        Ok(Self { rows: Box::pin(rows), lease, columns, schema })
+        Ok(Self { rows: Box::pin(rows), lease })
     }
 
-    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+    async fn next_rows(&mut self) -> Result<Vec<Row>> {
         let limit = self.lease.source.timeouts.read;
         let first = timeout(limit, self.next_row()).await;
         let mut next = first.map_err(|_| self.lease.source.silence(limit))??;
@@ -122,24 +103,15 @@ impl Reader {
                 () = &mut is_due => None,
             };
         }
-        if rows.is_empty() {
-            return Ok(None);
-        }
-        let columns = self.columns.iter().enumerate().map(|(index, column)| {
-            let name = self.lease.source.name();
-            decode(&rows, index, &column.ty).map_err(|e| e.context(format!("catalog \"{name}\"")))
-        });
-        let (columns, schema) = (columns.collect::<Result<_>>()?, Arc::clone(&self.schema));
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-        Ok(Some(RecordBatch::try_new_with_options(schema, columns, &options)?))
+        Ok(rows)
     }
 
     /// The driver ends its stream only when the source says that the query is complete.
     async fn next_row(&mut self) -> Result<Option<Row>> {
-        if self.lease.connection.is_none() {
+        if self.lease.is_released() {
             return Ok(None);
         }
-        let row = self.rows.try_next().await.map_err(|cause| self.lease.failure(&cause))?;
+        let row = self.rows.try_next().await.map_err(|cause| failure(&mut self.lease, &cause))?;
         if row.is_none() {
             self.lease.release();
         }
@@ -147,9 +119,92 @@ impl Reader {
     }
 }
 
-/// Whether the source still has the types that the query was bound to.
-fn yields(statement: &Statement, columns: &[Column]) -> bool {
+/// An error that the source reports has ended the query, and leaves the connection fit for another.
+fn failure(lease: &mut Lease, cause: &tokio_postgres::Error) -> Error {
+    if cause.as_db_error().is_some() {
+        lease.release();
+    }
+    lease.source.failure(cause)
+}
+
+/// A query that takes turns with the others of its snapshot.
+struct Cursor {
+    snapshot: Arc<Snapshot>,
+    name: String,
+    /// How many rows to fetch next, which is none after the last.
+    wanted: usize,
+}
+
+impl Cursor {
+    async fn open(snapshot: Arc<Snapshot>, sql: &str, columns: &[Column]) -> Result<Self> {
+        let types = snapshot.ask(types_query(sql, columns), &[], Purpose::Rows).await?;
+        if !has_types(&types, columns) {
+            return Err(changed_type(&snapshot.source));
+        }
+        let name = snapshot.new_cursor_name();
+        let declare = format!("DECLARE {name} NO SCROLL CURSOR FOR {sql}");
+        snapshot.ask(declare, &[], Purpose::Rows).await?;
+        Ok(Self { snapshot, name, wanted: FETCH_STEP })
+    }
+
+    async fn fetch(&mut self) -> Result<Vec<Row>> {
+        if self.wanted == 0 {
+            return Ok(Vec::new());
+        }
+        let fetch = format!("FETCH {} FROM {}", self.wanted, self.name);
+        let rows = self.snapshot.ask(fetch, &[], Purpose::Rows).await?;
+        let bytes: usize = rows.iter().map(Row::raw_size_bytes).sum();
+        let fitting = BATCH_BYTES.saturating_mul(rows.len()) / bytes.max(1);
+        self.wanted = match rows.len() < self.wanted {
+            true => 0,
+            false => fitting.min(self.wanted * FETCH_STEP).clamp(1, BATCH_ROWS),
+        };
+        Ok(rows)
+    }
+}
+
+impl Drop for Cursor {
+    fn drop(&mut self) {
+        self.snapshot.close(&self.name);
+    }
+}
+
+fn batch(source: &Source, rows: &[Row], columns: &[Column]) -> Result<RecordBatch> {
+    // A type may change between the question about it and the query.
+    let sent = rows.iter().take(1).flat_map(Row::columns).map(|column| column.type_().oid());
+    if !are_those_of(sent, columns) {
+        return Err(changed_type(source));
+    }
+    let arrays = columns.iter().enumerate().map(|(index, column)| {
+        let name = source.name();
+        decode(rows, index, &column.ty).map_err(|e| e.context(format!("catalog \"{name}\"")))
+    });
+    let schema = Arc::new(Schema::new(columns.iter().map(Column::field).collect_vec()));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+    Ok(RecordBatch::try_new_with_options(schema, arrays.collect::<Result<_>>()?, &options)?)
+}
+
+/// Asks for the types of a query's columns, without running it. The query itself cannot tell: at a
+/// type that it does not know, the driver stops reading rows to ask about it, and waits for ever.
+fn types_query(sql: &str, columns: &[Column]) -> String {
+    let names = (0..columns.len()).map(|index| format!("c{index}")).collect_vec();
+    let types = names.iter().map(|name| format!("pg_typeof(q.{name})")).join(", ");
+    let names = if names.is_empty() { String::new() } else { format!("({})", names.join(", ")) };
+    format!("SELECT ARRAY[{types}]::oid[] FROM (SELECT) one LEFT JOIN ({sql}) q{names} ON false")
+}
+
+/// Whether the answer to [`types_query`] has the types that the query was bound to.
+fn has_types(answer: &[Row], columns: &[Column]) -> bool {
+    let types = answer.first().and_then(|row| row.try_get::<_, Vec<Oid>>(0).ok());
+    types.is_some_and(|types| are_those_of(types.into_iter(), columns))
+}
+
+fn are_those_of(types: impl Iterator<Item = Oid>, columns: &[Column]) -> bool {
     let plain = |oid| if oid == Type::Varchar.oid() { Type::Text.oid() } else { oid };
-    let sent = statement.columns().iter().map(|column| plain(column.type_().oid()));
-    sent.eq(columns.iter().map(|column| plain(column.ty.oid())))
+    types.map(plain).eq(columns.iter().map(|column| plain(column.ty.oid())))
+}
+
+fn changed_type(source: &Source) -> Error {
+    error!(SerializationFailure, "a column in catalog \"{}\" changed type", source.name())
+        .with_hint("Run the transaction again.")
 }

@@ -4,26 +4,26 @@
 
 use std::error::Error as _;
 use std::fmt;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use deadpool_postgres::{
     Manager, ManagerConfig, Object, Pool, PoolError, QueueMode, RecyclingMethod, Runtime,
     TimeoutType,
 };
+use futures::TryStreamExt;
 use itertools::Itertools;
 use lakegate_sql::{Error, Result, SqlState, error};
 use tokio::time::timeout;
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
+use tokio_postgres::types::Type;
 
+use super::cancel::CancelRequest;
 use super::config::{Settings, Timeouts};
 use super::tls::Connector;
-use crate::Lookup;
 
 const LOOKUP_CONNECTIONS: usize = 2;
 /// A cancel request that overtakes its query is ignored, so it is repeated at this interval.
-const CANCEL_INTERVAL: Duration = Duration::from_millis(250);
+pub(super) const CANCEL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A PostgreSQL server, and one database in it.
 pub struct Source {
@@ -31,6 +31,7 @@ pub struct Source {
     queries: Pool,
     /// Apart from the others, so that tables are found while open cursors hold all of those.
     lookups: Pool,
+    connection: tokio_postgres::Config,
     connector: Connector,
     pub(super) timeouts: Timeouts,
 }
@@ -53,7 +54,7 @@ impl Source {
                 .map_err(Error::internal)
         };
         let (queries, lookups) = (pool(max_connections)?, pool(LOOKUP_CONNECTIONS)?);
-        Ok(Self { name: name.to_owned(), queries, lookups, connector, timeouts })
+        Ok(Self { name: name.to_owned(), queries, lookups, connection, connector, timeouts })
     }
 
     /// The catalog's name.
@@ -62,24 +63,26 @@ impl Source {
     }
 
     /// The rows of a query on the source's system catalogs.
-    pub(super) async fn look_up(
-        &self,
-        sql: &str,
-        parameters: &[&(dyn ToSql + Sync)],
-        lookup: &Lookup,
-    ) -> Result<Vec<Row>> {
-        lookup.meter.catalog_calls.fetch_add(1, Ordering::Relaxed);
+    pub(super) async fn look_up(&self, sql: &str, parameters: &[&str]) -> Result<Vec<Row>> {
         let ask = async {
             let connection = self.take(&self.lookups).await?;
-            let statement = connection.prepare_cached(sql).await;
-            let statement = statement.map_err(|cause| self.failure(&cause))?;
-            connection.query(&statement, parameters).await.map_err(|cause| self.failure(&cause))
+            unnamed(&connection, sql, parameters).await.map_err(|cause| self.failure(&cause))
         };
         let limit = self.timeouts.contact;
         timeout(limit, ask).await.map_err(|_| self.silence(limit))?
     }
 
-    /// A connection for one query.
+    /// The driver's answer, if it comes in time.
+    pub(super) async fn within<T>(
+        &self,
+        limit: Duration,
+        answer: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T> {
+        let answer = timeout(limit, answer).await.map_err(|_| self.silence(limit))?;
+        answer.map_err(|cause| self.failure(&cause))
+    }
+
+    /// A connection to read rows on.
     pub(super) async fn connection(&self) -> Result<Object> {
         self.take(&self.queries).await
     }
@@ -97,17 +100,17 @@ impl Source {
         })
     }
 
-    /// Stops a connection's query and closes it, since a late request could cancel the next query.
-    pub(super) async fn cancel(&self, connection: Object) {
-        let token = connection.cancel_token();
+    /// Stops a connection's query. A late request could still cancel the next one.
+    pub(super) async fn cancel(&self, connection: &Object) {
+        let (token, tls) = (connection.cancel_token(), self.connector.tls.clone());
+        let request = CancelRequest { token, tls, limit: self.timeouts.contact };
         let until_idle = async {
-            while token.cancel_query(self.connector.tls.clone()).await.is_ok()
+            while request.send(&self.connection).await
                 && timeout(CANCEL_INTERVAL, connection.batch_execute("")).await.is_err()
             {
             }
         };
         let _ = timeout(self.timeouts.contact, until_idle).await;
-        drop(Object::take(connection));
     }
 
     /// The source's SQLSTATE is kept where it is about the query. One about a connection would
@@ -138,6 +141,17 @@ impl Source {
     fn unreachable(&self, reason: String) -> Error {
         error!(IoError, "could not reach catalog \"{}\": {reason}", self.name)
     }
+}
+
+/// Runs a statement with parameters of type `text`, in one exchange and with no name. Behind a
+/// pooler, a second exchange may reach another session, in which a name means another statement.
+pub(super) async fn unnamed(
+    connection: &Object,
+    sql: &str,
+    parameters: &[&str],
+) -> Result<Vec<Row>, tokio_postgres::Error> {
+    let parameters = parameters.iter().map(|it| ((*it).to_owned(), Type::TEXT)).collect_vec();
+    connection.query_typed_raw(sql, parameters).await?.try_collect().await
 }
 
 fn reason(failure: &tokio_postgres::Error) -> String {

@@ -2,13 +2,16 @@
 //!
 //! `part` turns the largest pieces of a plan that it can into one `select` each. `expression`,
 //! `function` and `literal` hold the list of shapes that are safe to send; the rest runs here.
+//! `guard` keeps conditions in order there, and `sharing` has a plan's queries read one snapshot.
 
 mod expression;
 mod function;
+mod guard;
 mod literal;
 mod part;
 mod scan;
 mod select;
+mod sharing;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -24,6 +27,12 @@ use crate::plan::PruneColumns;
 
 /// `plan`, with a query in place of each piece that one source can compute.
 pub(crate) fn push_down(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let plan = with_queries(plan, state)?;
+    sharing::share_snapshots(&plan);
+    Ok(plan)
+}
+
+fn with_queries(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     if !plan.exists(|node| Ok(RemoteTable::scanned_by(node).is_some()))? {
         return Ok(plan);
     }

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use super::function::may_fail;
+use super::guard::{Conjunct, divides, in_order};
 use super::scan::{RemoteQuery, RemoteTable};
 use super::select::{Names, Select, Term, qualifier, terms_in};
 
@@ -118,18 +119,21 @@ impl Part {
 
     fn filter(filter: &Filter, names: &mut Names) -> Option<Self> {
         let mut part = Self::of(&filter.input, names)?.open(names);
+        let mut sent = Vec::new();
         for condition in split_conjunction(&filter.predicate) {
             let condition = inline(condition, filter.input.schema(), &part.columns)?;
             // An earlier condition that stays here may be what keeps this one from failing.
             let is_guarded = !part.conditions.is_empty() && may_fail(&condition);
             match part.select.condition(&condition).filter(|_| !is_guarded) {
                 Some(sql) => {
-                    part.select.conditions.push(sql);
+                    sent.push(Conjunct::new(sql, &condition));
                     part.select.rows *= SELECTIVITY;
                 }
                 None => part.conditions.push(condition),
             }
         }
+        let sent = in_order(&mut part.select.guards, sent);
+        part.select.conditions.extend(sent);
         Some(part)
     }
 
@@ -205,9 +209,10 @@ impl Part {
             return None;
         }
         let (left, right) = (Self::exact(&join.left, names)?, Self::exact(&join.right, names)?);
-        if !Arc::ptr_eq(&left.select.source, &right.select.source) {
+        if !Arc::ptr_eq(&left.select.snapshot, &right.select.snapshot) {
             return None;
         }
+        let has_guards = !left.select.guards.is_empty() || !right.select.guards.is_empty();
         let is_one_row = |side: &Self| side.select.groups.as_ref().is_some_and(Vec::is_empty);
         let multiplies = usize::from(!is_one_row(&left) && !is_one_row(&right));
         let products = (left.products + right.products + multiplies).saturating_sub(join.on.len());
@@ -227,13 +232,26 @@ impl Part {
         select.terms.extend(other.terms.drain());
         let schema = join.left.schema().join(join.right.schema()).ok()?;
         let equalities = join.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
-        let conditions = (equalities.chain(join.filter.clone()))
-            .map(|condition| select.condition(&inline(&condition, &schema, &columns)?));
-        let conditions: Vec<String> = conditions.collect::<Option<_>>()?;
+        let others = join.filter.iter().flat_map(split_conjunction).cloned();
+        let is_outer = matches!(kind, JoinType::Left | JoinType::Right | JoinType::Full);
+        let (mut keys, mut rest) = (Vec::new(), Vec::new());
+        for (index, condition) in equalities.chain(others).enumerate() {
+            let (condition, is_key) =
+                (inline(&condition, &schema, &columns)?, index < join.on.len());
+            // Within a `CASE` a key could not be hashed, and a subquery's guards are out of reach.
+            if has_guards && (is_key || is_outer) && divides(&condition) {
+                return None;
+            }
+            let sql = select.condition(&condition)?;
+            if is_key { keys.push(sql) } else { rest.push(Conjunct::new(sql, &condition)) }
+        }
+        let mut guards = [&select.guards[..], &other.guards, &keys].concat();
+        let conditions = [keys, in_order(&mut guards, rest)].concat();
         match kind {
             JoinType::Inner => {
                 select.from.extend(other.from);
                 select.conditions.extend(other.conditions.into_iter().chain(conditions));
+                select.guards = guards;
                 select.rows = select.rows.max(other.rows);
             }
             JoinType::Left | JoinType::Right | JoinType::Full => {
@@ -242,6 +260,7 @@ impl Part {
                 select.from.push(format!("({left} {kind} JOIN {right} ON {on})"));
                 // Only a side that is not padded has any.
                 select.conditions.extend(other.conditions);
+                select.guards.extend(other.guards);
                 select.rows = select.rows.max(other.rows);
             }
             JoinType::LeftSemi | JoinType::LeftAnti => {

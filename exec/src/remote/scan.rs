@@ -20,7 +20,7 @@ use datafusion::physical_plan::{
 };
 use futures::TryStreamExt;
 use lakegate_catalog::Table;
-use lakegate_catalog::postgres::{PostgresTable, Source};
+use lakegate_catalog::postgres::{PostgresTable, Snapshot};
 use lakegate_sql::types::Column;
 
 use super::select::{Names, Select, terms_in};
@@ -42,7 +42,7 @@ pub(super) struct RemoteQuery {
 /// Runs a query at the source, anew each time that it is executed.
 #[derive(Debug)]
 pub(crate) struct RemoteExec {
-    source: Arc<Source>,
+    snapshot: Arc<Snapshot>,
     sql: Arc<str>,
     columns: Arc<[Column]>,
     properties: Arc<PlanProperties>,
@@ -67,6 +67,14 @@ fn projected(columns: &[Column], projection: Option<&Vec<usize>>) -> Vec<Column>
 
 fn estimate(schema: &Schema, rows: usize) -> Statistics {
     Statistics::new_unknown(schema).with_num_rows(Precision::Inexact(rows))
+}
+
+/// The snapshot that a node reads, if it scans a source's table or query.
+pub(super) fn snapshot_read_by(plan: &LogicalPlan) -> Option<Arc<Snapshot>> {
+    let LogicalPlan::TableScan(scan) = plan else { return None };
+    let provider = source_as_provider(&scan.source).ok()?;
+    let of_table = provider.downcast_ref::<RemoteTable>().map(|it| &it.table.snapshot);
+    of_table.or_else(|| Some(&provider.downcast_ref::<RemoteQuery>()?.select.snapshot)).cloned()
 }
 
 impl RemoteTable {
@@ -151,7 +159,7 @@ impl RemoteExec {
             Boundedness::Bounded,
         );
         Self {
-            source: Arc::clone(&select.source),
+            snapshot: Arc::clone(&select.snapshot),
             sql: select.sql(outputs).into(),
             columns: columns.into(),
             properties: properties.into(),
@@ -162,7 +170,7 @@ impl RemoteExec {
     /// Its title in `EXPLAIN`, and the lines beneath.
     pub(crate) fn describe(&self) -> (String, Vec<String>) {
         (
-            format!("Remote Scan on {}", self.source.name()),
+            format!("Remote Scan on {}", self.snapshot.source.name()),
             vec![format!("Remote SQL: {}", self.sql)],
         )
     }
@@ -196,7 +204,7 @@ impl ExecutionPlan for RemoteExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let metrics = BaselineMetrics::new(&self.metrics, partition);
-        let batches = Arc::clone(&self.source)
+        let batches = Arc::clone(&self.snapshot)
             .query(Arc::clone(&self.sql), Arc::clone(&self.columns))
             .inspect_ok(move |batch| metrics.record_output(batch.num_rows()));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.err_into())))

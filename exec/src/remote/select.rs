@@ -7,7 +7,7 @@ use datafusion::common::{Column, TableReference};
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 use lakegate_catalog::Table;
-use lakegate_catalog::postgres::{PostgresTable, Source};
+use lakegate_catalog::postgres::{PostgresTable, Snapshot};
 use lakegate_sql::types::Type;
 
 /// The size assumed for a view, or a table that was never analysed.
@@ -33,12 +33,14 @@ pub(super) struct Names {
 
 #[derive(Clone, Debug)]
 pub(super) struct Select {
-    pub(super) source: Arc<Source>,
+    pub(super) snapshot: Arc<Snapshot>,
     pub(super) is_utf8: bool,
     /// What it can yield, by name. Expressions refer to them as columns.
     pub(super) terms: HashMap<String, Term>,
     pub(super) from: Vec<String>,
     pub(super) conditions: Vec<String>,
+    /// The conditions as they were written, in order, since each may guard those that follow.
+    pub(super) guards: Vec<String>,
     /// The keys, if it aggregates.
     pub(super) groups: Option<Vec<String>>,
     pub(super) order: Vec<String>,
@@ -89,7 +91,7 @@ impl Select {
         let alias = names.table();
         let from = format!("{}{schema}.{name} {alias}", if table.is_only { "ONLY " } else { "" });
         let rows = table.estimated_rows().unwrap_or(UNKNOWN_ROWS) as f64;
-        let mut select = Self::from(Arc::clone(&table.source), table.is_utf8, from, rows);
+        let mut select = Self::from(Arc::clone(&table.snapshot), table.is_utf8, from, rows);
         let indexes = columns.cloned().unwrap_or_else(|| (0..table.columns().len()).collect());
         let terms = indexes.into_iter().map(|index| {
             let (column, reading) = (&table.columns()[index], &table.readings[index]);
@@ -101,13 +103,14 @@ impl Select {
         (select, terms)
     }
 
-    fn from(source: Arc<Source>, is_utf8: bool, item: String, rows: f64) -> Self {
+    fn from(snapshot: Arc<Snapshot>, is_utf8: bool, item: String, rows: f64) -> Self {
         Self {
-            source,
+            snapshot,
             is_utf8,
             terms: HashMap::new(),
             from: vec![item],
             conditions: Vec::new(),
+            guards: Vec::new(),
             groups: None,
             order: Vec::new(),
             skip: 0,
@@ -141,7 +144,7 @@ impl Select {
         let terms = kept.iter().map(|name| {
             (name.clone(), Term { sql: format!("{alias}.{name}"), ty: self.terms[name].ty.clone() })
         });
-        Self { terms: terms.collect(), ..Self::from(self.source, self.is_utf8, item, self.rows) }
+        Self { terms: terms.collect(), ..Self::from(self.snapshot, self.is_utf8, item, self.rows) }
     }
 
     /// The statement that yields these terms.

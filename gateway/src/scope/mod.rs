@@ -8,7 +8,7 @@ mod shared;
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use itertools::Itertools;
 use lakegate_catalog::Lookup;
@@ -16,7 +16,7 @@ use lakegate_sql::{Context, Error, Result, bail};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::pins::{Afresh, Pins};
+pub(crate) use self::pins::{Afresh, Pins, Versions};
 pub(crate) use self::resolve::{is_reserved, with_implicit_schemas};
 pub(crate) use self::shared::{CursorListing, PreparedListing, Severity, Shared};
 use crate::access::{Guarded, User};
@@ -29,7 +29,7 @@ use crate::settings::Settings;
 #[derive(Clone)]
 pub(crate) struct Scope {
     shared: Arc<Shared>,
-    pins: Arc<Pins>,
+    pins: Arc<Versions>,
     afresh: Option<Afresh>,
     pub(crate) realm: Arc<Realm>,
     /// What the connection's user may do.
@@ -45,14 +45,18 @@ impl Scope {
     pub(crate) fn new(shared: Arc<Shared>, pins: Arc<Pins>, afresh: Option<Afresh>) -> Self {
         let max_staleness = shared.settings.lock().max_staleness();
         let not_before = shared.server.flushes.latest().max(afresh.map(|it| it.since));
+        let snapshots = match shared.settings.lock().value("transaction_isolation") {
+            "repeatable read" | "serializable" => Arc::downgrade(&pins.snapshots),
+            _ => Weak::new(),
+        };
         let realm = shared.server.realm();
         Self {
             grants: realm.users.get(&shared.backend.user),
             realm,
             shared,
-            pins,
+            pins: Arc::clone(&pins.versions),
             afresh,
-            lookup: Lookup { max_staleness, not_before, ..Lookup::default() },
+            lookup: Lookup { max_staleness, not_before, snapshots, ..Lookup::default() },
             abandoned: CancellationToken::new(),
             caches: Arc::default(),
         }
@@ -68,7 +72,7 @@ impl Scope {
         &self.shared.server
     }
 
-    pub(crate) fn pins(&self) -> &Pins {
+    pub(crate) fn pins(&self) -> &Versions {
         &self.pins
     }
 

@@ -1,11 +1,13 @@
-//! Holds a transaction to one version of each table.
+//! Holds a transaction to one version of each table, and to one snapshot of each source.
 
 use std::collections::HashMap;
+use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use lakegate_cache::Meter;
 use lakegate_catalog::iceberg::write::Revision;
+use lakegate_catalog::postgres::Snapshots;
 use lakegate_catalog::{Flushes, Table, TableName};
 use lakegate_sql::AsOf;
 use parking_lot::Mutex;
@@ -14,9 +16,17 @@ use tokio::time::Instant;
 
 use crate::realm::Realm;
 
+/// What a transaction has read.
+pub(crate) struct Pins {
+    pub(super) versions: Arc<Versions>,
+    /// They hold connections, and a prepared statement may keep its scope long after the
+    /// transaction. So no scope owns them.
+    pub(super) snapshots: Arc<Snapshots>,
+}
+
 /// The table versions that a transaction has read.
 #[derive(Default)]
-pub(crate) struct Pins(Mutex<HashMap<PinKey, Arc<Pin>>>);
+pub(crate) struct Versions(Mutex<HashMap<PinKey, Arc<Pin>>>);
 
 type PinKey = (String, TableName, Option<AsOf>);
 
@@ -42,7 +52,21 @@ pub(super) struct Pin {
     is_settled: AtomicBool,
 }
 
-impl Pins {
+impl Default for Pins {
+    fn default() -> Self {
+        Self { versions: Arc::default(), snapshots: Arc::new(Snapshots::of_transaction()) }
+    }
+}
+
+impl Deref for Pins {
+    type Target = Versions;
+
+    fn deref(&self) -> &Versions {
+        &self.versions
+    }
+}
+
+impl Versions {
     /// The pin of a name, which is empty until the table has been looked up.
     pub(super) fn of(
         &self,

@@ -122,10 +122,15 @@ impl Scope {
         };
         let rows = match (version.view(), version.remote()) {
             (Some(view), _) => RelationRows::View(view.parse(catalog)?.into()),
-            (_, Some(remote)) => RelationRows::Parent {
-                all: scan(Arc::clone(&version)),
-                only: scan(Arc::new(remote.only())),
-            },
+            (_, Some(remote)) => {
+                // Unless the transaction has a snapshot of the source, each statement has its own.
+                let snapshots = lookup.snapshots.upgrade().unwrap_or_else(|| self.cache());
+                let table = remote.within(&snapshots);
+                RelationRows::Parent {
+                    only: scan(Arc::new(table.only())),
+                    all: scan(Arc::new(table)),
+                }
+            }
             _ => RelationRows::Table(scan(Arc::clone(&version))),
         };
         Ok(Some(Relation { oid, path: [catalog, schema, table].map(str::to_owned), columns, rows }))
