@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write, stderr};
 
 use clap::{Args, CommandFactory, Parser};
 use lakegate_sql::{Error, Result, bail, error};
@@ -35,7 +35,7 @@ pub(crate) enum Command {
     Serve(Lake),
     /// Run parts of queries for gateways
     Worker(Sources),
-    /// Try every catalog, store and worker, and say what is wrong
+    /// Try every catalog, store, table, grant and worker, and say what is wrong
     Check(Lake),
     /// Read a password on standard input, and print its verifier for [users]
     HashPassword,
@@ -103,6 +103,11 @@ async fn configure_worker(sources: Sources) -> Result<Config> {
 /// Reads the configuration, and starts the log that it asks for.
 fn configure(mut sources: Sources, files: Option<String>) -> Result<Config> {
     sources.files = files;
+    if let Some(file) = sources.ignored_file() {
+        let file = file.display();
+        // A server whose output is closed should still serve.
+        let _ = writeln!(stderr(), "warning: ignoring {file}; to read it, add --config {file}");
+    }
     sources.load().inspect(|config| observe::start_log(&config.log))
 }
 

@@ -86,11 +86,9 @@ impl Realm {
         }
     }
 
-    /// Tries each catalog.
-    pub(crate) async fn check(&self) -> Vec<(&str, Result<String>)> {
-        let checks =
-            self.catalogs.iter().map(|(name, it)| async { (name.as_str(), it.check().await) });
-        futures::future::join_all(checks).await
+    /// All catalogs, with no regard to grants.
+    pub(crate) fn catalogs(&self) -> &[(String, Arc<dyn Catalog>)] {
+        &self.catalogs
     }
 }
 

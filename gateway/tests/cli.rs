@@ -182,6 +182,61 @@ fn check_reports_each_catalog() {
     }
 }
 
+/// A workplace whose catalog `f` is the folder `data`, which holds the table `good`.
+fn with_files(more: &str) -> Workplace {
+    let workplace = Workplace::new(&format!("[catalogs.f]\ntype = 'files'\npath = 'data'\n{more}"));
+    std::fs::create_dir(workplace.path().join("data")).unwrap();
+    std::fs::write(workplace.path().join("data/good.csv"), "n\nseven\n").unwrap();
+    workplace
+}
+
+#[test]
+fn check_finds_unreadable_tables_and_stray_options() {
+    let workplace = with_files("tables.good.types.n = 'int'\ntables.'public.god'.header = true");
+    std::fs::write(workplace.path().join("data/cut.parquet"), "PAR1 and no more").unwrap();
+    let output = workplace.failure("check --config lake.toml");
+    for expected in [
+        "FAILED  f.public.cut: ",
+        "FAILED  f.public.good: ",
+        "FAILED  options in f: there is no table \"public.god\"",
+        "2 of the tables and 1 of the options failed",
+    ] {
+        assert_says(&output, expected);
+    }
+    assert!(!workplace.path().join("lakegate-data").exists());
+}
+
+#[test]
+fn check_finds_grants_on_nothing() {
+    let (salt, key) = ("A".repeat(24), "A".repeat(43));
+    let user = format!("[users.ann]\npassword = 'SCRAM-SHA-256$4096:{salt}${key}=:{key}='");
+    for (grants, passes, expected) in [
+        ("read = ['*', 'f.*', 'f.public.g??d']", true, "ok      f: "),
+        ("write = ['g.*']", false, "FAILED  user ann: write = \"g.*\" matches no catalog"),
+        ("read = ['f.publik.*']", false, "matches no schema"),
+        ("read = ['*.*.god']", false, "matches no table"),
+        ("read = ['f.new.t']\nwrite = ['f.*']", true, "warning user ann: read = \"f.new.t\""),
+    ] {
+        let workplace = with_files(&format!("{user}\n{grants}"));
+        let output = workplace.command("check --config lake.toml").output().unwrap();
+        assert_says(&String::from_utf8(output.stdout).unwrap(), expected);
+        assert_eq!(output.status.success(), passes, "{grants}");
+    }
+}
+
+#[test]
+fn a_file_that_is_not_read_is_pointed_out() {
+    for file in ["lakegate.toml", "data/lakegate.toml"] {
+        let workplace = with_files("");
+        std::fs::write(workplace.path().join(file), "").unwrap();
+        for command in ["check", "serve"] {
+            let failure = |flag| workplace.failure(&format!("{command} data --listen none{flag}"));
+            assert_says(&failure(""), &format!("warning: ignoring {file}; "));
+            assert!(!failure(" --config lake.toml").contains("ignoring"));
+        }
+    }
+}
+
 #[test]
 fn health_checks_answer() {
     let workplace = Workplace::new("");

@@ -13,5 +13,6 @@ mod user;
 
 pub(crate) use self::backoff::Backoff;
 pub(crate) use self::guarded::Guarded;
+pub(crate) use self::pattern::Pattern;
 pub(crate) use self::roots::Roots;
 pub(crate) use self::user::{User, Users};

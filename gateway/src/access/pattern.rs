@@ -10,11 +10,27 @@ pub(crate) struct Patterns(Vec<Pattern>);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-struct Pattern([WildMatch; 3]);
+pub(crate) struct Pattern {
+    /// As it was written.
+    pub(crate) text: String,
+    pub(crate) parts: [WildMatch; 3],
+}
+
+impl Pattern {
+    /// Whether in each part, one of the two takes in the other.
+    pub(crate) fn meets(&self, other: &Self) -> bool {
+        let mut parts = self.parts.iter().zip(&other.parts);
+        parts.all(|(one, other)| one.matches(&other.pattern()) || other.matches(&one.pattern()))
+    }
+}
 
 impl Patterns {
     pub(super) fn everything() -> Self {
-        Self(vec![Pattern(["*"; 3].map(WildMatch::new))])
+        Self(vec![Pattern { text: "*".to_owned(), parts: ["*"; 3].map(WildMatch::new) }])
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Pattern> {
+        self.0.iter()
     }
 
     /// A file answers to its name with its extensions too, and a match in those must not grant it.
@@ -31,13 +47,13 @@ impl Patterns {
 
     /// Whether all tables are matched in a schema, or in some schema of a catalog.
     pub(crate) fn has_whole_schema(&self, path: &[&str]) -> bool {
-        self.starting(path).any(|Pattern([_, _, table])| table.pattern() == "*")
+        self.starting(path).any(|Pattern { parts: [_, _, table], .. }| table.pattern() == "*")
     }
 
     fn starting<'a>(&'a self, path: &'a [&str]) -> impl Iterator<Item = &'a Pattern> {
-        self.0
-            .iter()
-            .filter(move |pattern| pattern.0.iter().zip(path).all(|(it, name)| it.matches(name)))
+        self.0.iter().filter(move |pattern| {
+            pattern.parts.iter().zip(path).all(|(it, name)| it.matches(name))
+        })
     }
 }
 
@@ -55,7 +71,7 @@ impl TryFrom<String> for Pattern {
             rest.rsplit_once('.').map(|(schema, table)| [catalog, schema, table])
         });
         match parts.filter(|parts| !parts.contains(&"")) {
-            Some(parts) => Ok(Self(parts.map(WildMatch::new))),
+            Some(parts) => Ok(Self { parts: parts.map(WildMatch::new), text }),
             None => {
                 Err(format!("\"{text}\" is not catalog.schema.table, such as \"lake.sales.*\""))
             }

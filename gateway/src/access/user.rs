@@ -32,6 +32,10 @@ impl Users {
         self.0.is_empty()
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&String, &Arc<User>)> {
+        self.0.iter()
+    }
+
     /// One who has been removed since logging in may do nothing.
     pub(crate) fn get(&self, name: &str) -> Arc<User> {
         if self.is_open() {

@@ -19,6 +19,11 @@ pub(super) fn parse(text: &str) -> Result<Config> {
     let sections = document.get_ref().get("catalogs").and_then(|value| value.get_ref().as_table());
     let mut sections: Vec<_> = sections.into_iter().flatten().collect();
     sections.sort_by_key(|(name, _)| name.span().start);
+    for (name, section) in &sections {
+        let tables = section.get_ref().get("tables").and_then(|value| value.get_ref().as_table());
+        let keys = tables.into_iter().flatten().map(|(key, _)| key.get_ref().to_string());
+        config.option_sections.extend(keys.map(|key| (name.get_ref().to_string(), key)));
+    }
     config.catalogs = (sections.into_iter())
         .map(|(name, section)| Ok((name.get_ref().to_string(), catalog(section)?)))
         .collect::<Result<_>>()?;

@@ -48,6 +48,9 @@ pub(crate) struct Config {
     pub(crate) traces: Option<TraceConfig>,
     #[serde(skip)]
     pub(crate) sources: Sources,
+    /// The catalog and the key of each section `[catalogs.NAME.tables.KEY]`.
+    #[serde(skip)]
+    option_sections: Vec<(String, String)>,
     /// In the order of the file, which serde would lose.
     #[serde(deserialize_with = "read_elsewhere")]
     pub(crate) catalogs: Vec<(String, CatalogConfig)>,
@@ -79,6 +82,7 @@ impl Default for Config {
             log: LogConfig::default(),
             traces: None,
             sources: Sources::default(),
+            option_sections: Vec::new(),
             catalogs: vec![(Self::EMBEDDED.to_owned(), CatalogConfig::Embedded {})],
         }
     }
@@ -101,6 +105,12 @@ impl Config {
             };
             error.context(place)
         })
+    }
+
+    /// The keys under which a catalog's tables are given options.
+    pub(crate) fn option_keys(&self, catalog: &str) -> impl Iterator<Item = &str> {
+        let sections = self.option_sections.iter().filter(move |(name, _)| name == catalog);
+        sections.map(|(_, key)| key.as_str())
     }
 
     /// Adds the catalog of a path on the command line.

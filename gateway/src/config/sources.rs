@@ -1,12 +1,15 @@
 //! Where a configuration comes from: a file, and the flags that override it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use lakegate_catalog::CatalogConfig;
 use lakegate_sql::Result;
 
 use super::Config;
+
+/// What the manual calls the file. Only `--config` has it read.
+const USUAL_NAME: &str = "lakegate.toml";
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct Sources {
@@ -28,6 +31,13 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
+    /// A file in the served or the current folder that its author may expect to be read.
+    pub(crate) fn ignored_file(&self) -> Option<PathBuf> {
+        let served = self.files.as_deref().map(|path| path.strip_prefix("file://").unwrap_or(path));
+        let mut files = served.into_iter().chain([""]).map(|it| Path::new(it).join(USUAL_NAME));
+        files.find(|file| self.config.is_none() && file.is_file())
+    }
+
     /// Reads the configuration as it is now.
     pub(crate) fn load(&self) -> Result<Config> {
         let Self { config: file, listen, http_listen, data_dir, files } = self.clone();
