@@ -49,4 +49,9 @@ install_debian() {
     "${sudo[@]}" apt-get update -qq
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+    # Debian starts a PgBouncer with its package, and the tests start their own.
+    if [[ " ${missing[*]} " == *" pgbouncer "* ]]; then
+        "${sudo[@]}" service pgbouncer stop >/dev/null 2>&1 || true
+        "${sudo[@]}" update-rc.d pgbouncer disable >/dev/null 2>&1 || true
+    fi
 }
