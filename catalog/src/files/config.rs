@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use lakegate_sql::types::Column;
+use lakegate_sql::types::{Column, Type};
 use lakegate_sql::{Result, bail};
 
 use super::kind::Kind;
-use crate::format::Notation;
+use crate::format::{Decoder, Dialect, Marks, Notation};
 use crate::hive;
 
 /// The settings of a files catalog.
@@ -36,14 +36,14 @@ pub(super) struct TableOptions {
     pub(super) escape: Option<char>,
     pub(super) header: Option<bool>,
     pub(super) columns: Option<Vec<String>>,
-    #[serde(default)]
-    pub(super) skip_rows: usize,
+    pub(super) skip_rows: Option<usize>,
+    pub(super) skip_footer: Option<usize>,
+    pub(super) encoding: Option<String>,
     #[serde(default)]
     pub(super) null: String,
     date_format: Option<String>,
     timestamp_format: Option<String>,
-    #[serde(default)]
-    decimal_comma: bool,
+    pub(super) decimal_comma: Option<bool>,
 }
 
 impl FilesConfig {
@@ -85,20 +85,34 @@ impl TableOptions {
                 bail!(ConfigFileError, "\"{pattern}\" is not a format such as \"%d/%m/%Y\"");
             }
         }
+        self.encoding.as_deref().map(Decoder::new).transpose()?;
         self.types.keys().try_for_each(|name| self.declared(name).map(drop))
     }
 
     /// The column with this name, if its type is given.
     pub(super) fn declared(&self, name: &str) -> Result<Option<Column>> {
-        self.types.get(name).map(|ty| hive::column(name, ty)).transpose()
+        let column = |ty: &String| match ty.eq_ignore_ascii_case("numeric") {
+            true => Ok(Column::new(name, Type::NUMERIC)),
+            false => hive::column(name, ty),
+        };
+        self.types.get(name).map(column).transpose()
+    }
+
+    pub(super) fn has_header(&self) -> bool {
+        self.header.unwrap_or(self.columns.is_none())
     }
 
     pub(super) fn notation(&self) -> Notation {
         Notation {
             date_format: self.date_format.clone(),
             timestamp_format: self.timestamp_format.clone(),
-            decimal_comma: self.decimal_comma,
-            is_lenient: false,
+            dialect: Dialect::Inferred,
+            marks: Marks {
+                decimal_comma: self.decimal_comma == Some(true),
+                groups: self.decimal_comma.is_some(),
+            },
+            declared_columns: self.types.keys().cloned().collect(),
+            ..Notation::default()
         }
     }
 }

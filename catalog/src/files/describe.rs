@@ -18,7 +18,9 @@ use super::infer::{self, Sample};
 use super::kind::{self, Kind};
 use crate::format::avro::AvroFile;
 use crate::format::orc::OrcFooter;
-use crate::format::{Codec, TextFormat, corrupt, read_range, read_tail, start_of_text};
+use crate::format::{
+    Codec, Decoder, TextFormat, announced_encoding, corrupt, read_range, read_tail, start_of_text,
+};
 use crate::{FileFormat, TableName};
 
 /// Most footers fit in this, and then take one request.
@@ -55,8 +57,9 @@ impl Describer<'_> {
     }
 
     async fn read(&self, file: &Object) -> Result<Description> {
-        let kind = match kind::split(file.name()).map(|(_, kind)| kind).or(self.options.format) {
+        let kind = match kind::named(file.name()).or(self.options.format) {
             Some(kind) => kind,
+            None if kind::has_extension(file.name(), "txt") => return self.text(file, None).await,
             None => self.sniff(file).await?,
         };
         match kind {
@@ -71,8 +74,7 @@ impl Describer<'_> {
                 let columns = columns(file, AvroFile::open(self.stores, file).await?.fields())?;
                 Ok(Description { format: FileFormat::Avro, columns, rows: None })
             }
-            Kind::Csv => self.text(file, infer::csv).await,
-            Kind::Json => self.text(file, infer::json).await,
+            Kind::Csv | Kind::Json => self.text(file, Some(kind)).await,
         }
     }
 
@@ -119,12 +121,12 @@ impl Describer<'_> {
         })
     }
 
-    async fn text(&self, file: &Object, infer: Inference) -> Result<Description> {
+    async fn text(&self, file: &Object, kind: Option<Kind>) -> Result<Description> {
         let start = read_range(self.stores, file, 0..SAMPLE_BYTES).await?;
         let (object, options) = (file.clone(), self.options.clone());
         let work = tokio::task::spawn_blocking(move || {
             let (text, is_whole) = decompress_start(&object, start)?;
-            infer(Sample { text: start_of_text(&text)?, is_whole }, &options)
+            text_format(object.name(), Sample { text: &text, is_whole }, kind, &options)
         });
         let format = work.await.map_err(Error::internal)?;
         let format =
@@ -135,7 +137,37 @@ impl Describer<'_> {
     }
 }
 
-type Inference = fn(Sample<'_>, &TableOptions) -> Result<TextFormat>;
+/// With no `kind`, it is JSON if it starts with an object, and else CSV.
+fn text_format(
+    name: &str,
+    raw: Sample<'_>,
+    kind: Option<Kind>,
+    options: &TableOptions,
+) -> Result<TextFormat> {
+    let encoding = announced_encoding(raw.text)?.or(options.encoding.as_deref());
+    let decoder = encoding.map(Decoder::new).transpose()?.flatten();
+    let decoded = decoder.map(|mut decoder| decoder.decode(raw.text, raw.is_whole)).transpose()?;
+    let sample = Sample { text: start_of_text(decoded.as_deref().unwrap_or(raw.text))?, ..raw };
+    if sample.text.starts_with(b"```") {
+        return Err(error!(BadCopyFileFormat, "it starts with a Markdown code fence")
+            .with_hint("Remove the lines of backticks."));
+    }
+    if sample.text.iter().take(4).filter(|byte| **byte == 0).count() == 2 {
+        return Err(error!(
+            CharacterNotInRepertoire,
+            "it looks like UTF-16 with no byte order mark"
+        )
+        .with_hint("Set the table's option encoding to \"UTF-16LE\" or \"UTF-16BE\"."));
+    }
+    let mut marks = sample.text.iter().filter(|byte| !byte.is_ascii_whitespace());
+    let is_object = marks.find(|byte| **byte != b'[') == Some(&b'{');
+    let mut format = match kind.map_or(is_object, |kind| kind == Kind::Json) {
+        true => infer::json(sample, options)?,
+        false => infer::csv(sample, options, kind::has_extension(name, "tsv"))?,
+    };
+    format.notation.encoding = encoding.map(str::to_owned);
+    Ok(format)
+}
 
 /// The text at the start of a file, and whether that is all of it.
 fn decompress_start(file: &Object, start: Bytes) -> Result<(Bytes, bool)> {

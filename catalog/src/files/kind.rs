@@ -16,9 +16,9 @@ pub(super) enum Kind {
 const COMPRESSED: [&str; 8] = ["gz", "gzip", "zst", "zstd", "bz2", "deflate", "snappy", "lz4"];
 
 /// What people keep beside their data. Any other file in a table's folder must be readable.
-const NOT_DATA: [&str; 20] = [
+const NOT_DATA: [&str; 21] = [
     "md", "rst", "crc", "md5", "sha256", "log", "tmp", "bak", "py", "ipynb", "sql", "sh", "toml",
-    "yaml", "yml", "ini", "html", "pdf", "png", "jpg",
+    "yaml", "yml", "ini", "html", "pdf", "png", "jpg", "metadata",
 ];
 
 /// How the object ends that EMR and Hadoop's older S3 clients leave beside each folder.
@@ -45,7 +45,7 @@ pub(super) fn split(name: &str) -> Option<(&str, Kind)> {
         "parquet" | "parq" | "pq" => Kind::Parquet,
         "orc" => Kind::Orc,
         "avro" => Kind::Avro,
-        "csv" | "tsv" => Kind::Csv,
+        "csv" | "tsv" | "txt" => Kind::Csv,
         "json" | "jsonl" | "ndjson" => Kind::Json,
         other if COMPRESSED.contains(&other) => return split(stem),
         _ => return None,
@@ -54,11 +54,33 @@ pub(super) fn split(name: &str) -> Option<(&str, Kind)> {
     Some((inner.map_or(stem, |(stem, _)| stem), kind))
 }
 
+/// Whether a name ends in this extension, or in it and that of a compression.
+pub(super) fn has_extension(name: &str, wanted: &str) -> bool {
+    let is_compressed = |it: &&str| COMPRESSED.iter().any(|codec| codec.eq_ignore_ascii_case(it));
+    let mut extensions = name.split_once('.').unwrap_or_default().1.rsplit('.');
+    extensions.find(|it| !is_compressed(it)).is_some_and(|it| it.eq_ignore_ascii_case(wanted))
+}
+
+/// The format that a name insists on. `.txt` goes with any text.
+pub(super) fn named(name: &str) -> Option<Kind> {
+    split(name).filter(|_| !has_extension(name, "txt")).map(|(_, kind)| kind)
+}
+
+/// Whether Windows, macOS or an editor made the file for its own use.
+pub(super) fn is_litter(name: &str) -> bool {
+    let is = |known: &&str| known.eq_ignore_ascii_case(name);
+    ["Thumbs.db", "ehthumbs.db", "Icon\r"].iter().any(is)
+        || name.starts_with("~$")
+        || name.ends_with('~')
+        || name.ends_with(":Zone.Identifier")
+}
+
 /// Whether a file with this name may hold rows.
 pub(super) fn may_be_data(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
     !is_hidden(&name)
+        && !is_litter(&name)
         && !name.ends_with(FOLDER_MARKER)
         && !NOT_DATA.contains(&extension)
         && !matches!(stem, "readme" | "license")

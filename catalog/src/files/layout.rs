@@ -1,5 +1,6 @@
 //! Tells schemas from tables by what their folders hold.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -169,6 +170,17 @@ fn has_partitions(children: &Children) -> bool {
 }
 
 fn single_files(children: &Children) -> impl Iterator<Item = Source> {
-    let is_table = |file: &&Object| !is_hidden(file.name()) && kind::split(file.name()).is_some();
+    // Notes are kept in `.txt` too, and may be named after the file that they describe.
+    let stems: HashSet<_> = (children.objects.iter())
+        .filter(|file| kind::named(file.name()).is_some())
+        .filter_map(|file| Some(kind::split(file.name())?.0))
+        .chain(children.folders.iter().map(String::as_str))
+        .collect();
+    let is_table = move |file: &&Object| match (kind::split(file.name()), kind::named(file.name()))
+    {
+        (None, _) => false,
+        (Some((stem, _)), None) => kind::may_be_data(file.name()) && !stems.contains(stem),
+        _ => !is_hidden(file.name()) && !kind::is_litter(file.name()),
+    };
     children.objects.iter().filter(is_table).cloned().map(Source::File)
 }

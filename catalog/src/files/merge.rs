@@ -78,6 +78,7 @@ fn widen(a: &Type, b: &Type, on_conflict: OnConflict) -> Option<Type> {
         (Unknown, known) | (known, Unknown) => known.clone(),
         (Int2 | Int4, Int2 | Int4) => Int4,
         (Int2 | Int4 | Int8, Int2 | Int4 | Int8) => Int8,
+        (Int8, Type::Numeric(None)) | (Type::Numeric(None), Int8) => Type::NUMERIC,
         // pandas writes an integer column as floats in each file where it has a NULL.
         (Int2 | Int4 | Int8 | Float4 | Float8, Int2 | Int4 | Int8 | Float4 | Float8) => Float8,
         (Type::Nested(a), Type::Nested(b)) => match (a.as_ref(), b.as_ref()) {

@@ -106,7 +106,7 @@ fn data_files<'a>(
 ) -> Result<Vec<&'a Object>> {
     listing.iter().try_for_each(|file| refuse_table_format(source, file))?;
     let is_data = |file: &&Object| {
-        let named = kind::split(file.name()).map(|(_, kind)| kind);
+        let named = kind::named(file.name());
         let is_log = file.name().ends_with(".log")
             && !is_hidden(file.name())
             && matches!(options.format, Some(kind::Kind::Csv | kind::Kind::Json));

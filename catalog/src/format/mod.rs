@@ -2,9 +2,15 @@
 
 pub mod avro;
 mod codec;
+mod encoding;
+mod java;
+mod json;
+pub(crate) mod number;
 pub mod orc;
+mod pattern;
 mod records;
 mod scalar;
+mod spark_csv;
 mod text;
 
 use std::fmt;
@@ -13,14 +19,20 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub use codec::Codec;
+pub(crate) use encoding::announced_encoding;
+pub use encoding::{Decoder, utf8};
+pub use java::radix_integer;
+pub use json::{Grammar, JsonValue};
 use lakegate_cache::{Object, Stores};
 use lakegate_sql::{Error, Result, error};
+pub use number::Marks;
+pub use pattern::Pattern;
 pub use records::{Field, Records, start_of_text};
-pub use scalar::Notation;
+pub use scalar::{Dialect, Notation, ScalarReader};
 use serde::{Deserialize, Serialize};
+pub use spark_csv::SparkCsvSyntax;
 pub use text::{
-    CsvSyntax, DelimitedSyntax, JsonSyntax, Syntax, TextFormat, invalid_json, utf8,
-    wrong_field_count,
+    CsvSyntax, DelimitedSyntax, JsonLayout, JsonSyntax, Syntax, TextFormat, wrong_field_count,
 };
 
 use crate::store_error;
@@ -49,7 +61,7 @@ impl FileFormat {
             Self::Avro => "Avro",
             Self::Text(text) => match text.syntax {
                 Syntax::Delimited(_) => "text",
-                Syntax::OpenCsv(_) | Syntax::Csv(_) => "CSV",
+                Syntax::OpenCsv(_) | Syntax::Csv(_) | Syntax::SparkCsv(_) => "CSV",
                 Syntax::Json(_) => "JSON",
             },
         }

@@ -5,7 +5,11 @@ use std::borrow::Cow;
 use lakegate_sql::{Error, Result, error};
 use memchr::{memchr2, memchr3};
 
-use super::{CsvSyntax, Syntax};
+use super::json::invalid_json;
+use super::{CsvSyntax, Grammar, JsonLayout, Syntax};
+
+const QUOTE_HINT: &str = "Set the table's option quote to \"\" if quotes are ordinary text, or \
+    escape if a backslash escapes them.";
 
 /// A field's bytes, or NULL.
 pub type Field<'a> = Option<Cow<'a, [u8]>>;
@@ -53,19 +57,74 @@ impl<'a> Records<'a> {
         }
         let end = match self.syntax {
             Syntax::Csv(csv) => self.csv_record(csv, fields)?,
-            _ => memchr2(b'\n', b'\r', self.rest).unwrap_or(self.rest.len()),
+            Syntax::SparkCsv(csv) => csv.record(self.rest, fields),
+            Syntax::Json(json) if json.layout != JsonLayout::Lines => {
+                return self.json_object(json.layout == JsonLayout::Array, fields);
+            }
+            _ => self.line_length(),
         };
-        let (line, rest) = match self.rest.split_at(end) {
-            (_, [] | [b'\r']) if !self.is_last => return Ok(false),
-            (line, [b'\r', b'\n', rest @ ..] | [_, rest @ ..] | rest) => (line, rest),
-        };
+        let Some(line) = self.take_line(end) else { return Ok(false) };
         match self.syntax {
             Syntax::Csv(_) if fields.len() == 1 && line.trim_ascii().is_empty() => fields.clear(),
-            Syntax::Csv(_) => {}
+            Syntax::Csv(_) | Syntax::SparkCsv(_) => {}
             Syntax::OpenCsv(csv) => open_csv_line(line, csv, fields)?,
-            Syntax::Json(_) if line.trim_ascii().is_empty() => {}
+            // To the OpenX SerDe, a blank line is a row of NULLs.
+            Syntax::Json(json)
+                if json.grammar != Grammar::OpenX && line.trim_ascii().is_empty() => {}
             Syntax::Json(_) | Syntax::Delimited(_) => fields.push(Some(line.into())),
         }
+        Ok(true)
+    }
+
+    /// Passes a record that is no row, such as a title. One that is not well formed is a line.
+    pub fn skip(&mut self, fields: &mut Vec<Field<'a>>) -> bool {
+        match self.syntax {
+            Syntax::Csv(_) => self.read(fields).unwrap_or_else(|_| self.skip_line()),
+            _ => self.skip_line(),
+        }
+    }
+
+    /// Passes a line, whatever it holds, if the piece has all of it.
+    pub fn skip_line(&mut self) -> bool {
+        !self.rest.is_empty() && self.take_line(self.line_length()).is_some()
+    }
+
+    fn line_length(&self) -> usize {
+        memchr2(b'\n', b'\r', self.rest).unwrap_or(self.rest.len())
+    }
+
+    /// Takes `length` bytes and the line break after them, unless the next piece may add to either.
+    fn take_line(&mut self, length: usize) -> Option<&'a [u8]> {
+        let (line, rest) = match self.rest.split_at(length) {
+            (_, [] | [b'\r']) if !self.is_last => return None,
+            (line, [b'\r', b'\n', rest @ ..] | [_, rest @ ..] | rest) => (line, rest),
+        };
+        self.rest = rest;
+        Some(line)
+    }
+
+    /// Reads an object, or else what lies before one as a record with no field.
+    fn json_object(&mut self, is_in_array: bool, fields: &mut Vec<Field<'a>>) -> Result<bool> {
+        let is_between = |byte: &u8| {
+            byte.is_ascii_whitespace() || *byte == b',' || (is_in_array && b"[]".contains(byte))
+        };
+        let between = self.rest.iter().take_while(|byte| is_between(byte)).count();
+        let length = match self.rest[0] {
+            _ if between > 0 => Some(between),
+            b'{' => object_length(self.rest),
+            // Whoever takes it for an object will say what it is instead.
+            _ => Some(self.line_length()),
+        };
+        let (record, rest) = self.rest.split_at(length.unwrap_or(self.rest.len()));
+        if rest.trim_ascii_start().is_empty() {
+            if !self.is_last {
+                return Ok(false);
+            }
+            if is_in_array && !record.trim_ascii_end().ends_with(b"]") {
+                return Err(invalid_json("its array is never closed"));
+            }
+        }
+        fields.extend((between == 0).then_some(Some(record.into())));
         self.rest = rest;
         Ok(true)
     }
@@ -82,7 +141,11 @@ impl<'a> Records<'a> {
             if let Some(quote) = csv.quote.filter(|quote| piece.get(opening) == Some(quote)) {
                 let escape = csv.escape.unwrap_or(quote);
                 let Some((value, length)) = quoted(&piece[opening + 1..], quote, escape) else {
-                    return if self.is_last { Err(unclosed_quote()) } else { Ok(piece.len()) };
+                    return if self.is_last {
+                        Err(unclosed_quote().with_hint(QUOTE_HINT))
+                    } else {
+                        Ok(piece.len())
+                    };
                 };
                 fields.push(Some(value));
                 at = opening + 1 + length;
@@ -97,8 +160,31 @@ impl<'a> Records<'a> {
             match piece.get(at) {
                 None | Some(b'\n' | b'\r') => return Ok(at),
                 Some(byte) if *byte == csv.delimiter => at += 1,
-                Some(_) => return Err(error!(BadCopyFileFormat, "text follows a closing quote")),
+                Some(_) => {
+                    return Err(error!(BadCopyFileFormat, "text follows a closing quote")
+                        .with_hint(QUOTE_HINT));
+                }
             }
+        }
+    }
+}
+
+/// The length of the object that `text` starts with, if it ends there.
+fn object_length(text: &[u8]) -> Option<usize> {
+    let (mut at, mut depth) = (0, 0_usize);
+    loop {
+        at += memchr3(b'{', b'}', b'"', &text[at..])? + 1;
+        match text[at - 1] {
+            b'{' => depth += 1,
+            b'}' if depth == 1 => return Some(at),
+            b'}' => depth -= 1,
+            _ => loop {
+                at += memchr2(b'"', b'\\', text.get(at..)?)? + 1;
+                if text[at - 1] == b'"' {
+                    break;
+                }
+                at += 1;
+            },
         }
     }
 }

@@ -9,53 +9,174 @@ use arrow::array::{
 };
 use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
 use arrow::datatypes::{DataType, Date32Type};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
+use base64::Engine;
+use base64::alphabet::STANDARD;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Utc};
+use lakegate_sql::number::Numeric;
 use lakegate_sql::types::{Digits, Type};
 use lakegate_sql::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-/// How a table spells its values. The default is ISO dates and a decimal point.
+use super::number::{Marks, exact_type, is_non_finite};
+use super::pattern::Reading;
+use super::{Pattern, java};
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// Ways to write a date that have one meaning everywhere, which `01/02/2024` has not.
+const CLEAR_DATES: [&str; 5] = ["%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y"];
+
+/// How a table spells its values. The default is UTF-8, ISO dates and a decimal point.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Notation {
+    /// Whose rules apply.
+    pub dialect: Dialect,
+    /// The name of the character set, for a [`Decoder`](super::Decoder).
+    pub encoding: Option<String>,
     /// A `strftime` pattern for dates.
     pub date_format: Option<String>,
     /// A `strftime` pattern for timestamps.
     pub timestamp_format: Option<String>,
-    /// Whether one and a half is `1,5`.
-    pub decimal_comma: bool,
-    /// Hive's rules: an integer or a date loses its fraction, and what still does not fit is NULL.
+    /// A Java pattern for dates.
+    pub date_pattern: Option<Pattern>,
+    /// Java patterns for timestamps, of which the first that fits counts.
+    pub timestamp_patterns: Vec<Pattern>,
+    /// The marks in numbers.
+    pub marks: Marks,
+    /// Whether a value that does not fit its type is NULL, rather than an error.
     pub is_lenient: bool,
+    /// In [`Dialect::Inferred`], the columns whose types were given, and are read as by a cast.
+    pub declared_columns: Vec<String>,
+    /// The columns whose `smallint`s stand for `tinyint`s.
+    pub tinyint_columns: Vec<String>,
+}
+
+/// Whose rules turn text into values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Dialect {
+    /// Much as a cast does it.
+    #[default]
+    Cast,
+    /// Types were told from a sample, so a value fits only if it loses nothing.
+    Inferred,
+    /// Hive's delimited text.
+    Hive,
+    /// The OpenX JSON SerDe, as Trino has it.
+    OpenX,
+    /// Spark's CSV.
+    SparkCsv,
+    /// Spark's JSON.
+    SparkJson,
 }
 
 impl Notation {
     /// Reads each text as a value of `ty`. One that is no such value becomes NULL.
     pub fn parse(&self, texts: &[Option<&str>], ty: &Type) -> Result<ArrayRef> {
-        macro_rules! array {
-            ($array:ty, $parse:expr) => {
-                texts.iter().map(|text| $parse((*text)?.trim_ascii())).collect::<$array>()
-            };
+        self.reader("").parse(texts, ty)
+    }
+
+    /// What reads the column with this name.
+    pub fn reader(&self, column: &str) -> ScalarReader<'_> {
+        let is_among = |names: &[String]| names.iter().any(|name| name == column);
+        let dialect = if is_among(&self.declared_columns) { Dialect::Cast } else { self.dialect };
+        ScalarReader { notation: self, dialect, is_tinyint: is_among(&self.tinyint_columns) }
+    }
+
+    /// The narrowest type that reads `text` and loses nothing of it.
+    pub(crate) fn infer(&self, text: &str) -> Type {
+        let text = text.trim_ascii();
+        let reader = ScalarReader { notation: self, dialect: Dialect::Cast, is_tinyint: false };
+        let number = self.marks.plain(text).and_then(|plain| exact_type(&plain));
+        let is_dated = |format: &Option<String>| format.is_some() || text.get(4..5) == Some("-");
+        let is_date = || match is_dated(&self.date_format) {
+            true => reader.date(text).is_some(),
+            false => number.is_none() && self.clear_date(text).is_some(),
+        };
+        if text.is_empty() {
+            Type::Unknown
+        } else if is_date() {
+            Type::Date
+        } else if is_dated(&self.timestamp_format) && reader.time(text).is_some() {
+            if self.has_zone(text) { Type::Timestamptz } else { Type::Timestamp }
+        } else {
+            number.or_else(|| boolean(text).map(|_| Type::Bool)).unwrap_or(Type::Text)
         }
-        let integer = |text| self.integer(text);
+    }
+
+    fn has_zone(&self, text: &str) -> bool {
+        match &self.timestamp_format {
+            Some(format) => DateTime::parse_from_str(text, format).is_ok(),
+            None => text.get(16..).is_some_and(|end| {
+                end.contains(|mark: char| mark.is_alphabetic() || matches!(mark, '+' | '-'))
+            }),
+        }
+    }
+
+    fn clear_date(&self, text: &str) -> Option<NaiveDate> {
+        // A version such as `1.2.2024` lacks the zeros of a date.
+        if self.dialect != Dialect::Inferred || text.len() < "01.02.2024".len() {
+            return None;
+        }
+        let date = CLEAR_DATES.iter().find_map(|it| NaiveDate::parse_from_str(text, it).ok());
+        date.filter(|date| (1000..3000).contains(&date.year()))
+    }
+}
+
+/// Reads the scalars of one column, however deep they lie in it.
+#[derive(Clone, Copy, Debug)]
+pub struct ScalarReader<'a> {
+    /// That of its table.
+    pub notation: &'a Notation,
+    dialect: Dialect,
+    is_tinyint: bool,
+}
+
+impl ScalarReader<'_> {
+    /// What is put before a number of Spark's JSON, which unlike a string counts seconds since 1970.
+    pub const EPOCH: char = '@';
+
+    /// As [`Notation::parse`].
+    pub fn parse(self, texts: &[Option<&str>], ty: &Type) -> Result<ArrayRef> {
+        let trims = matches!(self.dialect, Dialect::Cast | Dialect::Inferred);
+        macro_rules! array {
+            ($array:ty, $parse:expr) => {{
+                let texts =
+                    texts.iter().map(|text| if trims { text.map(str::trim_ascii) } else { *text });
+                texts.map(|text| text.and_then($parse)).collect::<$array>()
+            }};
+        }
         Ok(match ty {
-            Type::Bool => Arc::new(array!(BooleanArray, boolean)),
-            Type::Int2 => Arc::new(array!(Int16Array, |text| i16::try_from(integer(text)?).ok())),
-            Type::Int4 => Arc::new(array!(Int32Array, |text| i32::try_from(integer(text)?).ok())),
-            Type::Int8 => Arc::new(array!(Int64Array, integer)),
+            Type::Bool => Arc::new(array!(BooleanArray, |text| {
+                boolean(text).or((self.dialect == Dialect::OpenX).then_some(false))
+            })),
+            Type::Int2 => Arc::new(array!(Int16Array, |text| self.smallint(text))),
+            Type::Int4 => {
+                Arc::new(array!(Int32Array, |text| i32::try_from(self.integer(text)?).ok()))
+            }
+            Type::Int8 => Arc::new(array!(Int64Array, |text| self.integer(text))),
             Type::Float4 => Arc::new(array!(Float32Array, |text| self.float::<f32>(text))),
             Type::Float8 => Arc::new(array!(Float64Array, |text| self.float::<f64>(text))),
+            Type::Numeric(None) => Arc::new(array!(BinaryViewArray, |text| {
+                Some(self.number(text)?.parse::<Numeric>().ok()?.to_bytes())
+            })),
             Type::Numeric(Some(digits)) => {
-                let values = array!(Decimal128Array, |text| decimal(&self.number(text)?, *digits));
+                let values =
+                    array!(Decimal128Array, |text| decimal(&self.number(text)?, *digits, true));
                 Arc::new(values.with_data_type(ty.storage()))
             }
             Type::Date => Arc::new(array!(Date32Array, |text| self.date(text))),
             Type::Timestamp | Type::Timestamptz => {
-                let values = array!(TimestampMicrosecondArray, |text| self.timestamp(text));
+                let values = array!(TimestampMicrosecondArray, |text| self.timestamp(text, ty));
                 Arc::new(values.with_data_type(ty.storage()))
             }
             Type::Bytea => {
-                let decode = |text: &str| BASE64_STANDARD.decode(text).unwrap_or(text.into());
-                Arc::new(texts.iter().map(|text| text.map(decode)).collect::<BinaryViewArray>())
+                Arc::new(texts.iter().map(|text| self.bytes((*text)?)).collect::<BinaryViewArray>())
             }
             _ if ty.storage() == DataType::Utf8View => {
                 Arc::new(texts.iter().copied().collect::<StringViewArray>())
@@ -64,70 +185,127 @@ impl Notation {
         })
     }
 
-    /// The narrowest type that reads `text` and loses nothing of it.
-    pub(crate) fn infer(&self, text: &str) -> Type {
-        let text = text.trim_ascii();
-        let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-        // Postal codes and telephone numbers are not numbers.
-        let is_code = matches!(digits, [b'0', b'0'..=b'9', ..] | [b'+', ..]);
-        let is_whole = digits.iter().all(u8::is_ascii_digit);
-        let is_dated = |format: &Option<String>| format.is_some() || text.get(4..5) == Some("-");
-        if text.is_empty() {
-            Type::Unknown
-        } else if is_dated(&self.date_format) && self.date(text).is_some() {
-            Type::Date
-        } else if is_dated(&self.timestamp_format) && self.timestamp(text).is_some() {
-            let has_zone = match &self.timestamp_format {
-                Some(format) => DateTime::parse_from_str(text, format).is_ok(),
-                None => text.get(16..).is_some_and(|end| end.contains(['Z', 'z', '+', '-', 'U'])),
-            };
-            if has_zone { Type::Timestamptz } else { Type::Timestamp }
-        } else if !is_code && is_whole && self.integer(text).is_some() {
-            Type::Int8
-        } else if !is_code && !is_whole && self.float::<f64>(text).is_some() {
-            Type::Float8
-        } else if boolean(text).is_some() {
-            Type::Bool
-        } else {
-            Type::Text
+    fn number(self, text: &str) -> Option<Cow<'_, str>> {
+        let text = if text.eq_ignore_ascii_case("-nan") { "nan" } else { text };
+        match self.dialect {
+            Dialect::Cast => self.notation.marks.plain(text),
+            Dialect::Inferred => (self.notation.marks.plain(text))
+                .filter(|plain| exact_type(plain).is_some() || is_non_finite(plain)),
+            Dialect::SparkCsv | Dialect::SparkJson => Some(text.replace(',', "").into()),
+            Dialect::Hive | Dialect::OpenX => Some(text.into()),
         }
     }
 
-    fn number<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
-        match self.decimal_comma {
-            false => Some(text.into()),
-            true => (!text.contains('.')).then(|| text.replace(',', ".").into()),
+    fn smallint(self, text: &str) -> Option<i16> {
+        match self.integer(text)? {
+            value if !self.is_tinyint => value.try_into().ok(),
+            // Spark's JSON parser takes a byte to have no sign, and Spark gives it one.
+            value @ 128..=255 if self.dialect == Dialect::SparkJson => Some(value as i16 - 256),
+            value => i8::try_from(value).ok().map(i16::from),
         }
     }
 
-    fn integer(&self, text: &str) -> Option<i64> {
-        text.parse().ok().or_else(|| {
-            let (whole, fraction) = text.split_once(if self.decimal_comma { ',' } else { '.' })?;
-            let is_dropped =
-                |digit: u8| digit == b'0' || (self.is_lenient && digit.is_ascii_digit());
-            fraction.bytes().all(is_dropped).then(|| whole.parse().ok())?
+    fn integer(self, text: &str) -> Option<i64> {
+        match self.dialect {
+            Dialect::Hive => java::hive_integer(text),
+            Dialect::OpenX => java::radix_integer(text).or_else(|| truncated(text, 0)),
+            Dialect::SparkCsv | Dialect::SparkJson => text.parse().ok(),
+            Dialect::Cast | Dialect::Inferred => {
+                let plain = self.number(text)?;
+                plain.parse().ok().or_else(|| {
+                    let (whole, fraction) = plain.split_once('.')?;
+                    // Among integers, `12.000` may well be twelve thousand.
+                    let is_doubtful = self.dialect == Dialect::Inferred && fraction.len() == 3;
+                    let is_whole = fraction.bytes().all(|digit| digit == b'0');
+                    (is_whole && !is_doubtful).then(|| whole.parse().ok())?
+                })
+            }
+        }
+    }
+
+    fn float<T: std::str::FromStr>(self, text: &str) -> Option<T> {
+        match (self.dialect, text) {
+            (Dialect::Cast | Dialect::Inferred, _) => self.number(text)?.parse().ok(),
+            (Dialect::SparkCsv, "Inf" | "-Inf") | (Dialect::SparkJson, "+INF" | "-INF") => {
+                text.parse().ok()
+            }
+            _ => java::float(text),
+        }
+    }
+
+    fn bytes(self, text: &str) -> Option<Vec<u8>> {
+        match self.dialect {
+            Dialect::SparkCsv => Some(text.into()),
+            Dialect::SparkJson => BASE64.decode(text).ok().filter(|_| text.len().is_multiple_of(4)),
+            Dialect::Hive => {
+                // Hive takes the alphabet for URLs as well, and passes over spaces.
+                let standard = text.replace('-', "+").replace('_', "/").replace([' ', '\t'], "");
+                Some(BASE64.decode(standard).unwrap_or(text.into()))
+            }
+            _ => Some(BASE64.decode(text).unwrap_or(text.into())),
+        }
+    }
+
+    fn date(self, text: &str) -> Option<i32> {
+        let Notation { date_format, date_pattern, .. } = self.notation;
+        let date = match (date_format, date_pattern, self.dialect) {
+            (Some(format), ..) => NaiveDate::parse_from_str(text, format).ok(),
+            (_, Some(pattern), _) => {
+                return Some(Date32Type::from_naive_date(pattern.read(text)?.0.date()));
+            }
+            (.., Dialect::Hive | Dialect::OpenX) => java::hive_date(text),
+            (.., Dialect::SparkCsv | Dialect::SparkJson) => java::spark_date(text).map(|it| it.0),
+            _ => {
+                let is_iso = text.len() <= "2000-01-01".len()
+                    && (self.dialect == Dialect::Cast || text.get(4..5) == Some("-"));
+                if let Some(days) = is_iso.then(|| Date32Type::parse(text)).flatten() {
+                    return Some(days);
+                }
+                self.notation.clear_date(text)
+            }
+        };
+        date.map(Date32Type::from_naive_date).or_else(|| match self.dialect {
+            Dialect::OpenX => java::radix_integer(text)?.try_into().ok(),
+            Dialect::SparkJson => text.parse().ok(),
+            _ => None,
         })
     }
 
-    fn float<T: std::str::FromStr>(&self, text: &str) -> Option<T> {
-        let text = if text.eq_ignore_ascii_case("-nan") { "nan" } else { text };
-        self.number(text)?.parse().ok()
-    }
-
-    fn date(&self, text: &str) -> Option<i32> {
-        match &self.date_format {
-            Some(format) => {
-                NaiveDate::parse_from_str(text, format).ok().map(Date32Type::from_naive_date)
+    /// A time with no offset is in UTC.
+    fn timestamp(self, text: &str, ty: &Type) -> Option<i64> {
+        let micros =
+            |(time, offset): Reading| time.and_utc().timestamp_micros() - offset * 1_000_000;
+        let patterns = &self.notation.timestamp_patterns;
+        if let Some(reading) = patterns.iter().find_map(|pattern| pattern.read(text)) {
+            return Some(micros(reading));
+        }
+        match self.dialect {
+            Dialect::Hive => {
+                java::hive_time(text).filter(|it| it.1.is_empty()).map(|it| micros((it.0, 0)))
             }
-            None if text.len() <= "2000-01-01".len() || self.is_lenient => Date32Type::parse(text),
-            None => None,
+            Dialect::OpenX if text.contains(':') => java::openx_time(text).map(micros),
+            // Thirteen digits or more count milliseconds, and other numbers seconds.
+            Dialect::OpenX if text.contains(['e', 'E']) => None,
+            Dialect::OpenX => {
+                let is_millis = text.len() >= 13 && !text.contains('.');
+                truncated(text, if is_millis { 0 } else { 3 })?.checked_mul(1000)
+            }
+            Dialect::SparkJson if text.starts_with(Self::EPOCH) => {
+                text[1..].parse::<i64>().ok()?.checked_mul(1_000_000)
+            }
+            Dialect::SparkCsv | Dialect::SparkJson => {
+                java::spark_time(text).filter(|_| patterns.is_empty()).map(micros)
+            }
+            Dialect::Inferred if self.notation.has_zone(text) != (*ty == Type::Timestamptz) => None,
+            Dialect::Cast | Dialect::Inferred => {
+                self.time(text).or_else(|| i64::from(self.date(text)?).checked_mul(86_400_000_000))
+            }
         }
     }
 
-    /// A time with no offset is in UTC.
-    fn timestamp(&self, text: &str) -> Option<i64> {
+    fn time(self, text: &str) -> Option<i64> {
         let local = |format| NaiveDateTime::parse_from_str(text, format).map(|time| time.and_utc());
-        let time = match &self.timestamp_format {
+        let time = match &self.notation.timestamp_format {
             Some(format) => DateTime::parse_from_str(text, format)
                 .map(|t| t.to_utc())
                 .or_else(|_| local(format)),
@@ -135,11 +313,13 @@ impl Notation {
                 .or_else(|_| local("%Y-%m-%d %H:%M"))
                 .or_else(|_| local("%Y-%m-%dT%H:%M")),
         };
-        let midnight = || Some(i64::from(self.date(text)?) * 86_400_000_000);
-        time.ok()
-            .map(|time| time.timestamp_micros())
-            .or_else(|| (!self.is_lenient).then(midnight)?)
+        time.ok().map(|time| time.timestamp_micros())
     }
+}
+
+/// The number times ten to the scale, without its fraction.
+fn truncated(text: &str, scale: u8) -> Option<i64> {
+    decimal(text, Digits { precision: Digits::MAX, scale }, false)?.try_into().ok()
 }
 
 fn boolean(text: &str) -> Option<bool> {
@@ -147,8 +327,8 @@ fn boolean(text: &str) -> Option<bool> {
     (is("true") || is("false")).then(|| is("true"))
 }
 
-/// The number times ten to the scale, rounded half away from zero.
-fn decimal(text: &str, Digits { precision, scale }: Digits) -> Option<i128> {
+/// The number times ten to the scale, rounded half away from zero or else cut.
+fn decimal(text: &str, Digits { precision, scale }: Digits, rounds: bool) -> Option<i128> {
     let (mantissa, exponent) = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?),
         None => (text, 0),
@@ -166,7 +346,7 @@ fn decimal(text: &str, Digits { precision, scale }: Digits) -> Option<i128> {
     let mut digits = digits.map(|digit| i128::from(digit - b'0')).chain(std::iter::repeat(0));
     let push = |value: i128, digit| value.checked_mul(10)?.checked_add(digit);
     let value = digits.by_ref().take(kept).try_fold(0, push)?;
-    let value = value.checked_add(i128::from(digits.next() >= Some(5)))?;
+    let value = value.checked_add(i128::from(rounds && digits.next() >= Some(5)))?;
     let sign = if mantissa.starts_with('-') { -1 } else { 1 };
     (value < 10_i128.pow(precision.into())).then_some(sign * value)
 }
@@ -177,7 +357,7 @@ mod tests {
 
     #[test]
     fn decimals_round_and_overflow() {
-        let parse = |text| decimal(text, Digits { precision: 4, scale: 2 });
+        let parse = |text| decimal(text, Digits { precision: 4, scale: 2 }, true);
         let texts = ["12.34", "-.005", "1e1", "1E-9", "99.995", "1e999", "", "1.2.3", "-"];
         let values = [Some(1234), Some(-1), Some(1000), Some(0), None, None, None, None, None];
         assert_eq!(texts.map(parse), values);
@@ -187,10 +367,12 @@ mod tests {
     fn inference_loses_nothing() {
         for (text, ty) in [
             ("-12", Type::Int8),
-            ("0.5", Type::Float8),
+            ("0.5", Type::NUMERIC),
+            ("1e-05", Type::NUMERIC),
+            ("12E3", Type::Text),
             ("007", Type::Text),
             ("+4930123", Type::Text),
-            ("99999999999999999999", Type::Text),
+            ("99999999999999999999", Type::NUMERIC),
             ("20240229", Type::Int8),
             ("01/02/2024", Type::Text),
             ("2024-02-29", Type::Date),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use lakegate_sql::types::Column;
-use lakegate_sql::{Error, Result, error};
+use lakegate_sql::{Error, error};
 use serde::{Deserialize, Serialize};
 
-use super::Notation;
+use super::{Grammar, Notation, SparkCsvSyntax};
 use crate::wording::counted;
 
 /// All that it takes to read a text file, which says nothing of itself.
@@ -33,8 +33,22 @@ pub enum Syntax {
     OpenCsv(CsvSyntax),
     /// RFC 4180, where a quoted field may span lines.
     Csv(CsvSyntax),
-    /// One JSON object a line.
+    /// Spark's CSV.
+    SparkCsv(SparkCsvSyntax),
+    /// JSON objects.
     Json(JsonSyntax),
+}
+
+impl Syntax {
+    /// Whether every line break ends a record.
+    pub fn is_by_line(&self) -> bool {
+        match self {
+            Self::Delimited(_) | Self::OpenCsv(_) => true,
+            Self::Csv(_) => false,
+            Self::SparkCsv(csv) => !csv.is_multiline,
+            Self::Json(json) => json.layout == JsonLayout::Lines,
+        }
+    }
 }
 
 /// The settings of [`Syntax::Delimited`].
@@ -65,23 +79,45 @@ pub struct CsvSyntax {
     pub skips_spaces: bool,
 }
 
+impl CsvSyntax {
+    /// The length of `text` without the empty rows at its end, which spreadsheets save as bare
+    /// delimiters.
+    pub fn content_length(&self, text: &[u8]) -> usize {
+        let is_content = |byte: &u8| *byte != self.delimiter && !byte.is_ascii_whitespace();
+        text.iter().rposition(is_content).map_or(0, |last| last + 1)
+    }
+}
+
 /// The settings of [`Syntax::Json`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JsonSyntax {
-    /// Columns that are read from a key with another name, each with that key.
+    /// How objects follow each other.
+    pub layout: JsonLayout,
+    /// What passes for JSON.
+    pub grammar: Grammar,
+    /// Fields, at any depth, that are read from a key with another name, each with that key.
+    /// They are sorted.
     pub renamed: Vec<(String, String)>,
+    /// Whether a key must have its field's case.
+    pub is_case_sensitive: bool,
+    /// Whether the key `a.b` stands for the field `a_b`.
+    pub has_dots_in_keys: bool,
     /// Whether a line that is not JSON is a row of NULLs.
     pub ignores_malformed: bool,
     /// Whether a key that no field has is passed over, as it is where the fields were declared.
     pub ignores_other_keys: bool,
 }
 
-/// A field as text.
-pub fn utf8(field: &[u8]) -> Result<&str> {
-    str::from_utf8(field).map_err(|_| {
-        error!(CharacterNotInRepertoire, "it is not valid UTF-8")
-            .with_hint("Save the file as UTF-8.")
-    })
+/// How the objects of a JSON file follow each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum JsonLayout {
+    /// One a line.
+    #[default]
+    Lines,
+    /// One after another, whatever the lines.
+    Sequence,
+    /// As the items of an array.
+    Array,
 }
 
 /// The failure of a CSV record that does not fit its header.
@@ -90,11 +126,4 @@ pub fn wrong_field_count(found: usize, expected: usize) -> Error {
     error!(BadCopyFileFormat, "it has {found}, but the first line has {expected}").with_hint(
         "Quote fields that hold the delimiter, or set the table's option delimiter or skip_rows.",
     )
-}
-
-/// The failure of a line that should be a JSON object.
-pub fn invalid_json(cause: impl std::fmt::Display) -> Error {
-    let cause = cause.to_string().replace(" at line 1 column", " at column");
-    error!(BadCopyFileFormat, "invalid JSON Lines: {cause}")
-        .with_hint("Each line must hold one whole JSON object.")
 }

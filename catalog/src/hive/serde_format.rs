@@ -8,19 +8,18 @@ use lakegate_sql::{Error, Result, bail};
 use super::definition::PlainTable;
 use super::properties::Properties;
 use crate::FileFormat;
-use crate::format::{CsvSyntax, DelimitedSyntax, JsonSyntax, Notation, Syntax, TextFormat};
+use crate::format::{
+    CsvSyntax, Decoder, DelimitedSyntax, Dialect, Grammar, JsonSyntax, Notation, Pattern, Syntax,
+    TextFormat,
+};
 
 /// The separators of ever deeper values: the control characters that text seldom holds.
 const SEPARATORS: [u8; 24] =
     [1, 2, 3, 4, 5, 6, 7, 8, 11, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 28, 29];
 
 /// Settings that change what text means, and that we do not follow.
-const UNSUPPORTED: [&str; 4] = [
-    "timestamp.formats",
-    "textinputformat.record.delimiter",
-    "hive.lazysimple.extended_boolean_literal",
-    "dots.in.keys",
-];
+const UNSUPPORTED: [&str; 2] =
+    ["textinputformat.record.delimiter", "hive.lazysimple.extended_boolean_literal"];
 
 pub(super) fn format(descriptor: &StorageDescriptor, table: &PlainTable) -> Result<FileFormat> {
     let serde = descriptor.serde_info.as_ref();
@@ -45,7 +44,9 @@ pub(super) fn format(descriptor: &StorageDescriptor, table: &PlainTable) -> Resu
         ("AvroContainerInputFormat", _) => return Ok(FileFormat::Avro),
         ("TextInputFormat", "LazySimpleSerDe") => Syntax::Delimited(delimited(&properties())),
         ("TextInputFormat", "OpenCSVSerde") => Syntax::OpenCsv(open_csv(&properties())?),
-        ("TextInputFormat", "JsonSerDe") => Syntax::Json(json(&properties())),
+        ("TextInputFormat", "JsonSerDe") => {
+            Syntax::Json(json(&properties(), library.starts_with("org.openx.")))
+        }
         ("TextInputFormat", _) => return Err(Error::unsupported(format!("the SerDe {library}"))),
         ("RCFileInputFormat", _) => return Err(Error::unsupported("the format RCFile")),
         ("SequenceFileInputFormat", _) => {
@@ -61,27 +62,63 @@ fn text(syntax: Syntax, properties: &Properties, table: &PlainTable) -> Result<F
     if let Some(name) = UNSUPPORTED.into_iter().find(is_set) {
         return Err(Error::unsupported(format!("the property {name}")));
     }
-    require_utf8(properties.get("serialization.encoding"))?;
     let count = |name| match (properties.get(name), properties.number(name)) {
         (Some(text), None) => bail!(InvalidParameterValue, "{name} is \"{text}\", not a count"),
         (_, count) => Ok::<_, Error>(count.unwrap_or(0)),
     };
-    // The JSON SerDes fail on a value of the wrong type; the others make it NULL.
-    let is_lenient = !matches!(syntax, Syntax::Json(_));
+    let dialect = match &syntax {
+        Syntax::Json(json) if json.grammar == Grammar::OpenX => Dialect::OpenX,
+        Syntax::Delimited(_) => Dialect::Hive,
+        _ => Dialect::Cast,
+    };
+    let columns = table.descriptor().cols.iter().flatten();
+    let tinyints = columns.filter(|column| {
+        let ty = column.r#type.as_deref().unwrap_or_default().to_lowercase();
+        ty.contains("tinyint") && !ty.contains("smallint")
+    });
+    let notation = Notation {
+        dialect,
+        encoding: encoding(properties.get("serialization.encoding"))?,
+        timestamp_patterns: timestamp_patterns(properties, dialect != Dialect::OpenX)?,
+        // Hive's own JSON SerDe fails on a value of the wrong type.
+        is_lenient: !matches!(&syntax, Syntax::Json(json) if json.grammar == Grammar::Standard),
+        tinyint_columns: tinyints
+            .filter_map(|it| it.name.as_deref())
+            .map(str::to_lowercase)
+            .collect(),
+        ..Notation::default()
+    };
     Ok(FileFormat::Text(Arc::new(TextFormat {
         fields: Arc::clone(&table.data_columns),
         syntax,
         header_records: count("skip.header.line.count")?,
         footer_records: count("skip.footer.line.count")?,
-        notation: Notation { is_lenient, ..Notation::default() },
+        notation,
     })))
 }
 
-pub(super) fn require_utf8(encoding: Option<&str>) -> Result<()> {
-    match encoding.map(str::to_uppercase).as_deref() {
-        None | Some("UTF-8" | "UTF8" | "US-ASCII") => Ok(()),
-        Some(other) => Err(Error::unsupported(format!("the text encoding {other}"))),
+/// The patterns lie between commas, which a backslash escapes.
+fn timestamp_patterns(properties: &Properties, is_joda: bool) -> Result<Vec<Pattern>> {
+    let list = properties.get("timestamp.formats").unwrap_or_default().replace("\\,", "\0");
+    let patterns = list.split(',').filter(|pattern| !pattern.is_empty());
+    patterns.map(|pattern| Pattern::new(&pattern.replace('\0', ","), is_joda)).collect()
+}
+
+/// The character set so named, unless it is UTF-8.
+pub(super) fn encoding(name: Option<&str>) -> Result<Option<String>> {
+    match name.map(str::to_uppercase) {
+        // Hadoop looks for line breaks among the bytes, which cuts such text in the wrong places.
+        Some(name) if name.starts_with("UTF-16") => {
+            Err(Error::unsupported(format!("the text encoding {name}")))
+        }
+        Some(name) if name != "US-ASCII" => Ok(Decoder::new(&name)?.map(|_| name)),
+        _ => Ok(None),
     }
+}
+
+pub(super) fn require_utf8(name: Option<&str>) -> Result<()> {
+    let other = encoding(name)?;
+    other.map_or(Ok(()), |name| Err(Error::unsupported(format!("the text encoding {name}"))))
 }
 
 fn delimited(properties: &Properties) -> DelimitedSyntax {
@@ -134,11 +171,15 @@ pub(super) fn ascii(setting: Option<&str>, default: u8) -> Result<u8> {
     }
 }
 
-fn json(properties: &Properties) -> JsonSyntax {
+fn json(properties: &Properties, is_openx: bool) -> JsonSyntax {
     let renamed = properties.under("mapping.").map(|(column, key)| (column.into(), key.into()));
     JsonSyntax {
+        grammar: if is_openx { Grammar::OpenX } else { Grammar::Standard },
         renamed: renamed.collect(),
+        is_case_sensitive: properties.is("case.insensitive", "false"),
+        has_dots_in_keys: properties.is("dots.in.keys", "true"),
         ignores_malformed: properties.is("ignore.malformed.json", "true"),
         ignores_other_keys: true,
+        ..JsonSyntax::default()
     }
 }

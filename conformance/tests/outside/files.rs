@@ -114,7 +114,7 @@ async fn files_of_one_table_may_differ() -> Result {
 
     lake.write("u/a.csv", "id,note\n1,2\n")?;
     lake.write("u/b.csv", "note;id\nx;2.5\n")?;
-    assert_eq!(lake.columns("public.u").await?, "id float8, note text");
+    assert_eq!(lake.columns("public.u").await?, "id numeric, note text");
     assert_eq!(lake.read("public.u").await?, ["1 2", "2.5 x"]);
     lake.write("u/manifest.json", "{}")?;
     lake.fails("public.u", "manifest.json\" is JSON, but").await
@@ -153,13 +153,13 @@ async fn doubtful_text_is_an_error_that_names_the_cause() -> Result {
         ("j.csv", b"", "j.csv\" is empty"),
         ("a.csv", b"a,b\n1,\"x\n2,y\n", "a.csv\": line 2: a quote is never closed"),
         ("b.csv", b"a,b\n1,x\n2\n", "line 3: it has 1 field, but the first line has 2"),
-        ("c.csv", b"Report\na,b\n1,x\n", "line 2: it has 2 fields"),
-        ("d.csv", b"Report,,\na,b,c\n1,x,y\n", "leaves columns unnamed"),
+        ("c.csv", b"Report\na, b\ny, x\n", "line 2: it has 2 fields"),
+        ("d.csv", b"Report,\na,b\nx,y\n", "leaves columns unnamed"),
         ("e.csv", b"1,x\n2,y\n", "looks like a row"),
         ("f.csv", b"a,b\n1,caf\xe9\n", "line 2: it is not valid UTF-8"),
-        ("g.csv", b"\xff\xfea\0\n\0", "UTF-16"),
-        ("h.json", b"[\n{\"a\": 1}\n]\n", "line 1: invalid JSON Lines"),
-        ("i.jsonl", b"{\"a\": 1}\n{\"a\": ", "line 2: invalid JSON Lines"),
+        ("g.csv", b"a\0\n\0", "UTF-16"),
+        ("h.json", b"[\n{\"a\": 1},\n2]\n", "line 3: invalid JSON"),
+        ("i.jsonl", b"{\"a\": 1}\n{\"a\": ", "line 2: invalid JSON"),
     ];
     for (name, content, words) in cases {
         lake.write(name, content)?;

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use lakegate_catalog::format::{Codec, read_range};
+use lakegate_catalog::format::{Codec, Decoder, read_range};
 use lakegate_sql::{Error, Result};
 
 use super::SPLIT_BYTES;
@@ -20,6 +20,9 @@ pub(super) struct Feed {
     scan: Arc<FileScan>,
     /// A compressed file is held whole, and expanded as it is read.
     decompressor: Option<Box<dyn Read + Send>>,
+    decoder: Option<Decoder>,
+    /// How much has been read of a file that is not compressed.
+    position: u64,
     text: Bytes,
     is_last: bool,
     /// Where `text` starts in the file's text.
@@ -32,6 +35,7 @@ impl Feed {
     pub(super) async fn open(
         scan: Arc<FileScan>,
         codec: Option<Codec>,
+        decoder: Option<Decoder>,
         offset: u64,
     ) -> Result<Self> {
         let decompressor = match codec {
@@ -42,8 +46,16 @@ impl Feed {
             None => None,
         };
         let lines = (offset == 0).then_some(0);
-        let mut feed =
-            Self { scan, decompressor, text: Bytes::new(), is_last: false, offset, lines };
+        let mut feed = Self {
+            scan,
+            decompressor,
+            decoder,
+            position: offset,
+            text: Bytes::new(),
+            is_last: false,
+            offset,
+            lines,
+        };
         feed.extend().await?;
         Ok(feed)
     }
@@ -79,16 +91,20 @@ impl Feed {
         }
         // Doubling keeps the time for a long record in proportion to its length.
         let length = READ_BYTES.max(self.text.len() as u64);
-        if let Some(decompressor) = &mut self.decompressor {
-            let mut text = self.text.to_vec();
-            let read =
-                decompressor.take(length).read_to_end(&mut text).map_err(undecompressable)?;
-            (self.text, self.is_last) = (text.into(), (read as u64) < length);
-            return Ok(true);
+        let mut more = if let Some(decompressor) = &mut self.decompressor {
+            let mut more = Vec::new();
+            decompressor.take(length).read_to_end(&mut more).map_err(undecompressable)?;
+            self.is_last = (more.len() as u64) < length;
+            more.into()
+        } else {
+            let (start, file) = (self.position, &self.scan.file.object);
+            self.position += length;
+            self.is_last = self.position >= file.size;
+            read_range(&self.scan.access.stores, file, start..self.position).await?
+        };
+        if let Some(decoder) = &mut self.decoder {
+            more = decoder.decode(&more, self.is_last)?;
         }
-        let (start, file) = (self.offset + self.text.len() as u64, &self.scan.file.object);
-        let more = read_range(&self.scan.access.stores, file, start..start + length).await?;
-        self.is_last = start + length >= file.size;
         self.text =
             if self.text.is_empty() { more } else { [&self.text[..], &more].concat().into() };
         Ok(true)

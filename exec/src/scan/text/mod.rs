@@ -1,10 +1,12 @@
-//! Reads delimited text, CSV and JSON Lines.
+//! Reads delimited text, CSV and JSON.
 
 mod cells;
 mod delimited;
 mod feed;
 mod json;
+mod openx;
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,9 +14,10 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use futures::{FutureExt, StreamExt, stream};
 use lakegate_catalog::format::{
-    Codec, Field, JsonSyntax, Records, Syntax, TextFormat, start_of_text, wrong_field_count,
+    Codec, Decoder, Field, Records, Syntax, TextFormat, start_of_text, wrong_field_count,
 };
 use lakegate_sql::Result;
+use lakegate_sql::types::Column;
 
 use self::cells::{Cell, Failure};
 use self::feed::Feed;
@@ -30,7 +33,8 @@ pub(super) fn open(scan: &Arc<FileScan>, format: &Arc<TextFormat>) -> Result<Vec
     let size = scan.file.object.size;
     let codec = Codec::of(scan.file.object.name())?;
     let is_splittable = codec.is_none()
-        && !matches!(format.syntax, Syntax::Csv(_))
+        && format.syntax.is_by_line()
+        && format.notation.encoding.as_deref().is_none_or(|name| name == "UTF-8")
         && format.header_records <= 1
         && format.footer_records == 0;
     let piece = |split: Range<u64>| Piece {
@@ -68,7 +72,9 @@ impl Reader {
             format.fields.iter().map(|field| field.ty.field(&field.name)).collect();
         let adapter = scan.adapter(&fields)?;
         let schema = Arc::new(Schema::new(fields).project(adapter.fields())?);
-        let feed = Feed::open(scan, codec, split.start.saturating_sub(1)).await?;
+        let decoder = format.notation.encoding.as_deref().map(Decoder::new).transpose()?;
+        let feed =
+            Feed::open(scan, codec, decoder.flatten(), split.start.saturating_sub(1)).await?;
         let to_skip = if split.start == 0 { format.header_records } else { 0 };
         let mut reader = Self { format, adapter, schema, feed, end: split.end, to_skip };
         if split.start == 0 {
@@ -88,10 +94,10 @@ impl Reader {
 
     /// Passes the end of the line that the split before this one reads.
     async fn skip_line(&mut self) -> Result<()> {
-        let lines = Syntax::Json(JsonSyntax::default());
         loop {
-            let mut records = Records::new(self.feed.text(), self.feed.is_last(), &lines);
-            if records.read(&mut Vec::new())? {
+            let mut records =
+                Records::new(self.feed.text(), self.feed.is_last(), &self.format.syntax);
+            if records.skip_line() {
                 self.feed.consume(self.feed.text().len() - records.rest().len());
                 return Ok(());
             }
@@ -105,13 +111,25 @@ impl Reader {
         while self.feed.extend().await? {}
         let text = self.feed.text();
         let (mut records, mut fields) = (Records::new(text, true, &self.format.syntax), Vec::new());
-        let mut starts = vec![0];
-        while records.read(&mut fields)? {
+        let (mut starts, end) = (vec![0], self.content_length());
+        while text.len() - records.rest().len() < end && records.skip(&mut fields) {
+            // Blank lines are no rows of CSV, so they do not count.
+            if matches!(self.format.syntax, Syntax::Csv(_)) && fields.is_empty() {
+                continue;
+            }
             starts.push(text.len() - records.rest().len());
         }
         let footer = starts.iter().rev().nth(self.format.footer_records).unwrap_or(&0);
         self.end = self.feed.offset() + *footer as u64;
         Ok(())
+    }
+
+    /// Where in the window the last row may start. Empty rows after that wait for one that is not.
+    fn content_length(&self) -> usize {
+        match &self.format.syntax {
+            Syntax::Csv(csv) => csv.content_length(self.feed.text()),
+            _ => self.feed.text().len(),
+        }
     }
 
     async fn next(&mut self) -> Result<Option<Rows>> {
@@ -130,15 +148,25 @@ impl Reader {
         let text = self.feed.text();
         let mut records = Records::new(text, self.feed.is_last(), &self.format.syntax);
         let (mut starts, mut fields, mut record) = (Vec::new(), Vec::new(), Vec::new());
-        let mut start = 0;
+        let (mut start, length) = (0, self.content_length());
         while starts.len() < BATCH_ROWS
+            && start < length
             && self.feed.offset() + (start as u64) < self.end
-            && records.read(&mut record).map_err(|error| self.feed.blame(start, error))?
         {
-            if self.to_skip > 0 {
+            let blame = |error| self.feed.blame(start, error);
+            // Spark's header is its first line that is neither blank nor a comment.
+            if self.to_skip > 0 && !matches!(self.format.syntax, Syntax::SparkCsv(_)) {
+                if !records.skip(&mut record) {
+                    break;
+                }
                 self.to_skip -= 1;
-            } else if self.keep(&mut record, &mut fields).map_err(|e| self.feed.blame(start, e))? {
-                starts.push(start);
+            } else if !records.read(&mut record).map_err(blame)? {
+                break;
+            } else if self.to_skip > 0 {
+                self.to_skip -= usize::from(!record.is_empty());
+            } else {
+                let rows = self.keep(&mut record, &mut fields).map_err(blame)?;
+                starts.extend(std::iter::repeat_n(start, rows));
             }
             start = text.len() - records.rest().len();
         }
@@ -152,23 +180,47 @@ impl Reader {
         Ok(Some(batch_of(&self.schema, columns, starts.len())?))
     }
 
-    /// Moves what is wanted of a record to `kept`, unless it is no row: the wanted fields of CSV,
-    /// or else the line.
-    fn keep<'a>(&self, record: &mut Vec<Field<'a>>, kept: &mut Vec<Field<'a>>) -> Result<bool> {
+    /// Moves what is wanted of a record to `kept`: the wanted fields of CSV, or else the line. It
+    /// returns how many rows that makes.
+    fn keep<'a>(&self, record: &mut Vec<Field<'a>>, kept: &mut Vec<Field<'a>>) -> Result<usize> {
         let (width, is_lenient) = (self.format.fields.len(), self.format.notation.is_lenient);
+        if let (Syntax::Json(syntax), [Some(Cow::Borrowed(line))]) =
+            (&self.format.syntax, &record[..])
+            && let Some(objects) = json::spark_rows(line, syntax)
+        {
+            kept.extend(objects.iter().map(|object| Some(Cow::Borrowed(*object))));
+            return Ok(objects.len());
+        }
         match self.format.syntax {
             Syntax::Delimited(_) | Syntax::Json(_) => {
-                return Ok(record.pop().map(|line| kept.push(line)).is_some());
+                return Ok(record.pop().map(|line| kept.push(line)).is_some().into());
             }
             // With one column, a blank line is how NULL is written.
-            Syntax::Csv(_) if record.is_empty() && (width > 1 || is_lenient) => return Ok(false),
+            Syntax::Csv(_) | Syntax::SparkCsv(_)
+                if record.is_empty() && (width > 1 || is_lenient) =>
+            {
+                return Ok(0);
+            }
             Syntax::Csv(_) if !is_lenient && record.len().max(1) != width => {
                 return Err(wrong_field_count(record.len(), width));
             }
-            Syntax::Csv(_) | Syntax::OpenCsv(_) => {}
+            Syntax::Csv(_) => self.refuse_unnamed(record)?,
+            Syntax::OpenCsv(_) | Syntax::SparkCsv(_) => {}
         }
         kept.extend(self.adapter.fields().iter().map(|field| record.get_mut(*field)?.take()));
-        Ok(true)
+        Ok(1)
+    }
+
+    /// A field with no name and no value in the sample is no column, so a value there would be lost.
+    fn refuse_unnamed(&self, record: &[Field<'_>]) -> Result<()> {
+        let is_lost = |(field, value): (&Column, &Field<'_>)| {
+            field.name.is_empty() && value.as_ref().is_some_and(|it| !it.trim_ascii().is_empty())
+        };
+        let Some(position) = self.format.fields.iter().zip(record).position(is_lost) else {
+            return Ok(());
+        };
+        Err(error!(BadCopyFileFormat, "field {} has a value, but no name", position + 1)
+            .with_hint("Name it in the header, or set the table's options columns and header."))
     }
 
     fn columns(&self, kept: &[Field<'_>]) -> Result<Vec<ArrayRef>, Failure> {
@@ -179,9 +231,16 @@ impl Reader {
                 self.build(&delimited::cells(lines, syntax, format.fields.len(), wanted))
             }
             Syntax::Json(syntax) => {
-                self.build(&json::cells(lines, syntax, &format.fields, wanted)?)
+                let text = |(row, line)| json::record_text(line, syntax).map_err(|e| (row, e));
+                let texts: Vec<_> = lines.enumerate().map(text).collect::<Result<_, _>>()?;
+                self.build(&json::cells(
+                    texts.iter().map(AsRef::as_ref),
+                    syntax,
+                    &format.fields,
+                    wanted,
+                )?)
             }
-            Syntax::Csv(_) | Syntax::OpenCsv(_) => {
+            Syntax::Csv(_) | Syntax::OpenCsv(_) | Syntax::SparkCsv(_) => {
                 let cells = |position| kept.iter().skip(position).step_by(wanted.len());
                 let column = |position| cells(position).map(Option::as_deref).collect();
                 self.build(&(0..wanted.len()).map(column).collect::<Vec<_>>())
@@ -192,7 +251,7 @@ impl Reader {
     fn build<'a, C: Cell<'a>>(&self, columns: &[Vec<Option<C>>]) -> Result<Vec<ArrayRef>, Failure> {
         let build = |(cells, field): (&Vec<Option<C>>, &usize)| {
             let field = &self.format.fields[*field];
-            cells::build(cells, &field.ty, &self.format.notation)
+            cells::build(cells, &field.ty, self.format.notation.reader(&field.name))
                 .map(|values| cells::truncate(values, field))
                 .map_err(|(row, error)| {
                     (row, error.context(format_args!("column \"{}\"", field.name)))

@@ -1,0 +1,98 @@
+//! Learns the types of CSV columns, and what points and commas mean in their numbers.
+
+use lakegate_sql::types::Type;
+use lakegate_sql::{Error, Result, error};
+
+use super::{Row, Sample};
+use crate::files::config::TableOptions;
+use crate::files::merge::{self, OnConflict};
+use crate::format::Notation;
+use crate::format::number::{Marks, exact_type, is_non_finite};
+
+/// The narrowest type that holds every value of a column unchanged.
+pub(super) fn column_type(rows: &[Row<'_>], position: usize, notation: &Notation) -> Type {
+    let (mut ty, mut has_non_finite) = (Type::Unknown, false);
+    for cell in rows.iter().map(|row| row.cell(position)) {
+        if is_non_finite(cell) {
+            has_non_finite = true;
+            continue;
+        }
+        ty = merge::common_type(&ty, &notation.infer(cell), OnConflict::Text).unwrap_or(Type::Text);
+        if ty == Type::Text {
+            break;
+        }
+    }
+    match ty {
+        _ if !has_non_finite => ty,
+        Type::Int8 | Type::Numeric(_) => Type::NUMERIC,
+        _ => Type::Text,
+    }
+}
+
+/// A value, in its row.
+type Witness<'a> = (&'a Row<'a>, &'a str);
+
+/// The marks that a file's numbers show. It fails if a column could hold either of two numbers.
+pub(super) fn marks(
+    sample: Sample<'_>,
+    rows: &[Row<'_>],
+    names: &[String],
+    delimiter: u8,
+    options: &TableOptions,
+) -> Result<Marks> {
+    // For a decimal point and for a comma: a value that needs it, and whether any has groups too.
+    let mut shown: [(Option<Witness<'_>>, bool); 2] = Default::default();
+    let mut doubtful = Vec::new();
+    for (position, name) in names.iter().enumerate() {
+        let declared = options.declared(name)?;
+        if declared.as_ref().is_some_and(|column| !is_numeric(&column.ty)) {
+            continue;
+        }
+        let cells = || rows.iter().map(|row| (row, row.cell(position)));
+        let reads = |decimal_comma, groups| {
+            cells().all(|(_, cell)| is_number(cell, Marks { decimal_comma, groups }))
+        };
+        let holding = |marks: &[char]| cells().find(|(_, cell)| cell.contains(marks));
+        let Some(marked) = holding(&['.', ',']) else { continue };
+        match (reads(false, true), reads(true, true)) {
+            (true, true) if declared.is_none() => doubtful.push(marked),
+            (point, comma) if point != comma => {
+                if let Some(witness) = holding(&[if comma { ',' } else { '.' }]) {
+                    let (first, groups) = &mut shown[usize::from(comma)];
+                    (*first, *groups) = (first.or(Some(witness)), *groups || !reads(comma, false));
+                }
+            }
+            _ => {}
+        }
+    }
+    // Semicolons are how spreadsheets make room for decimal commas.
+    let [(point, _), (comma, _)] = shown;
+    let decimal_comma = comma.is_some() && (point.is_none() || delimiter == b';');
+    let marks = Marks { decimal_comma, groups: shown[usize::from(decimal_comma)].1 };
+    if let Some(witness) = comma.filter(|_| decimal_comma && delimiter == b',' && !marks.groups) {
+        return Err(ambiguous(sample, witness, "a number or a list"));
+    }
+    let is_shown = decimal_comma || point.is_some() || delimiter != b';';
+    let is_settled = |cell: &str| marks.groups || (is_shown && cell.contains(marks.decimal()));
+    match doubtful.into_iter().find(|(_, cell)| !is_settled(cell)) {
+        Some(witness) => Err(ambiguous(sample, witness, "thousands or a fraction")),
+        None => Ok(marks),
+    }
+}
+
+fn is_numeric(ty: &Type) -> bool {
+    *ty == Type::NUMERIC || ty.storage().is_numeric()
+}
+
+fn is_number(cell: &str, marks: Marks) -> bool {
+    cell.is_empty()
+        || is_non_finite(cell)
+        || marks.plain(cell).is_some_and(|plain| exact_type(&plain).is_some())
+}
+
+fn ambiguous(sample: Sample<'_>, (row, cell): Witness<'_>, readings: &str) -> Error {
+    let error = error!(BadCopyFileFormat, "\"{cell:.80}\" is ambiguous: it may be {readings}");
+    let hint = "Set the table's option decimal_comma to true or false, or declare the column as \
+        text in its option types.";
+    sample.blame(row.start, error.with_hint(hint))
+}

@@ -1,0 +1,187 @@
+"""CSV and JSON as people save them: no value changes, and what is ambiguous is refused."""
+
+import gzip
+import itertools
+
+import psycopg
+import pytest
+
+from harness.gateway import Gateway
+
+OPTIONS = {
+    "western": 'encoding = "windows-1252"',
+    "japanese": 'encoding = "shift_jis"',
+    "german": "decimal_comma = true",
+    "english": "decimal_comma = false",
+    "footed": "skip_footer = 1",
+    "declared": 'types = { zip = "int", n = "numeric" }',
+}
+CLEAN = "id,name,price\n1,Zoë,1234.50\n2,José,-0.25\n"
+ROWS = [("1", "Zoë", "1234.50"), ("2", "José", "-0.25")]
+OBJECTS = ['{"id": 1, "name": "Zoë", "price": 1234.50}', '{"id":2,"name":"José","price":-0.25}']
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+# More than the sample that types are told from.
+FILLER = f"1,{'x' * 1000}"
+LATE = 4300
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    """Saves a file, and gives its rows as text. A name that is only an extension gets a stem."""
+    folder, numbers = tmp_path_factory.mktemp("saved"), itertools.count()
+    config = f'[catalogs.c]\ntype = "files"\npath = "{folder}"\n'
+    config += "".join(f"[catalogs.c.tables.{name}]\n{text}\n" for name, text in OPTIONS.items())
+    with Gateway(tmp_path_factory.mktemp("gateway"), config) as server, server.connect("c") as db:
+
+        def read(name, content, select="*"):
+            name = f"t{next(numbers)}{name}" if name.startswith(".") else name
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+            table = name.split("/")[0].split(".")[0]
+            result = db.execute(f"SELECT {select} FROM {table}").pgresult
+            columns = range(result.nfields)
+            rows = ([result.get_value(row, c) for c in columns] for row in range(result.ntuples))
+            return [tuple(v if v is None else v.decode() for v in row) for row in rows]
+
+        yield read
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (["1.10", "1.1"], "numeric"),
+        (["9007199254740993", "0.5"], "numeric"),
+        (["123456789012345678901234567890", "1"], "numeric"),
+        (["1.5", "NaN"], "numeric"),
+        (["12E3", "4711"], "text"),
+        (["01234", "1"], "text"),
+        (["1.", "2."], "text"),
+        (["Nan", "inf"], "text"),
+        (["192.168.100.200", "172.160.100.100"], "text"),
+        (["01/02/2024", "13/02/2024"], "text"),
+    ],
+)
+def test_inference_changes_no_value(read, values, kind):
+    content = "k,v\n" + "".join(f"x,{value}\n" for value in values)
+    assert read(".csv", content, "v, pg_typeof(v)") == [(value, kind) for value in values]
+
+
+def test_numbers_are_exact(read):
+    assert read(".csv", "k,v\na,0.10\nb,0.20\nc,1e-05\n", "sum(v)") == [("0.30001",)]
+    big = "123456789012345678901234567891"
+    content = f'{{"a": {big}, "b": [1.10, 12E3], "c": {{"d": 0.10}}}}\n{{"a": 0.5}}'
+    assert read(".json", content) == [(big, "{1.10,12000}", '{"d": 0.10}'), ("0.5", None, None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".csv", EUROPEAN),
+        (".csv", EUROPEAN.replace("1234", "1.234")),
+        (".csv", EUROPEAN.replace("1234", "1\u00a0234")),
+        (".csv", CLEAN.replace("1234.50", '"1,234.50"')),
+        (".csv", CLEAN.replace("-0.25", "(0.25)")),
+        (".csv", CLEAN.replace("-", "\u2212")),
+        (".csv", "Prices\n" + CLEAN),
+        (".csv", "Prices,,\n,,\n" + CLEAN),
+        (".csv", ",,\n" + CLEAN),
+        (".csv", "Prices, net\n" + EUROPEAN),
+        (".csv", "Exported,2024-01-02\nBy,Ann\n\n" + CLEAN),
+        (".csv", "# Source: shop\n" + CLEAN),
+        (".csv", CLEAN + ",,\n,,\n\n"),
+        (".csv", CLEAN.encode("utf-16")),
+        (".csv.gz", gzip.compress(b"\xfe\xff" + CLEAN.encode("utf-16-be"), mtime=0)),
+        (".txt", CLEAN.replace(",", "\t")),
+        (".txt", "\n".join(OBJECTS)),
+        (".tsv", CLEAN.replace(",", "\t").replace("name", "name, first, last, middle")),
+        (".json", f"[{','.join(OBJECTS)}]"),
+        (".json", f"[\n{','.join(OBJECTS)}\n]\n".replace(",", ",\n  ")),
+        (".json", "".join(OBJECTS)),
+        (".json", "\n".join(OBJECTS).replace(",", ",\n  ").encode("utf-16")),
+        ("western.csv", CLEAN.encode("cp1252")),
+        ("footed.csv", CLEAN + "\nTotal,,1234.25\n,,\n"),
+    ],
+)
+def test_a_file_reads_as_the_clean_one(read, name, content):
+    assert read(name, content) == ROWS
+
+
+def test_dates_with_one_meaning_are_dates(read):
+    content = 'a,b,c,d\n2024/02/01,01.02.2024,1 Feb 2024,"February 1, 2024"\n'
+    assert read(".csv", content) == [("2024-02-01",) * 4]
+
+
+def test_years_may_name_columns(read):
+    assert read(".csv", "land,2022,2023\nA,1,2\nB,3,4\n", 'sum("2023")') == [("6",)]
+
+
+def test_a_title_may_stand_above_text_or_years(read):
+    assert read(".csv", "Staff\nname,city\nann,rome\n", "city") == [("rome",)]
+    assert read(".csv", "Sales\nland,2022,2023\nA,1,2\n", '"2023"') == [("2",)]
+
+
+def test_only_trailing_empty_rows_are_dropped(read):
+    assert read(".csv", "a,b\n,\n1,2\n,\n") == [(None, None), ("1", "2")]
+    assert read(".csv", "a\n\n1\n\n") == [(None,), ("1",)]
+
+
+def test_litter_beside_the_data_is_skipped(read):
+    read("littered/a.csv", CLEAN)
+    for name in ["Thumbs.db", "a.csv.metadata", "~$a.csv", "a.csv~"]:
+        assert read(f"littered/{name}", b"\xd0\xcf") == ROWS
+
+
+def test_a_note_does_not_hide_its_table(read):
+    read("noted.csv", CLEAN)
+    assert read("noted.txt", "From the shop.") == ROWS
+
+
+def test_options_settle_numbers(read):
+    assert read("german.csv", "k;n\na;12.500\n") == [("a", "12500")]
+    assert read("english.csv", 'k,n,m\na,12.500,"12,500"\n') == [("a", "12.500", "12500")]
+    assert read("declared.csv", "zip,n\n01234,12E3\n") == [("1234", "12000")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause", "option"),
+    [
+        (".csv", "k;n\na;12.500\nb;980\n", 'line 2: "12.500" is ambiguous', "decimal_comma"),
+        (".csv", "k;n;m\na;12.500;0,5\n", '"12.500" is ambiguous', "decimal_comma"),
+        (".csv", 'k,n\na,"12,500"\n', '"12,500" is ambiguous', "decimal_comma"),
+        (".csv", 'k,n\na,"1,2"\n', "a number or a list", "decimal_comma"),
+        (".csv", CLEAN.encode("cp1252"), "line 2: it is not valid UTF-8", "encoding"),
+        (".csv", CLEAN.encode("utf-16-le"), "UTF-16", "encoding"),
+        ("japanese.csv", b"a\n\x81 \n", "not valid Shift_JIS", "encoding"),
+        (".csv", CLEAN + "Total,,1234.25\n", "line 4: .* totals", "skip_footer"),
+        (".csv", CLEAN.replace("price\n", "price\n,,EUR\n"), "line 2: .* unit", "skip_rows"),
+        (".csv", "name\nBerg, Anna\nReed, Tom\n", "line 2: it has 2 fields", "delimiter"),
+        (".csv", "A,2022,2023\nB,2019,2020\n", "looks like a row", "header"),
+        (".tsv", CLEAN, "no tab", "delimiter"),
+        (".tsv", 'a\tb\n"5 inch\t1\n', "never closed", "quote"),
+        (".json", f"[{OBJECTS[0]},", "never closed", ""),
+        (".json", f"[{OBJECTS[0]}", "never closed", ""),
+        (".json", "[1, 2]", "expected an object", ""),
+        (".json", '{"a":' * 1000 + "1" + "}" * 1000, "deep", ""),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_refusal_names_its_cause_and_option(read, name, content, cause, option):
+    with pytest.raises(psycopg.DataError, match=cause) as refusal:
+        read(name, content)
+    assert option in (refusal.value.diag.message_hint or "")
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [("01234,x,", "01234"), ("12.000,x,", "12.000"), ("1,x,note", "field 3 has a value")],
+)
+def test_a_value_after_the_sample_is_not_changed(read, last, cause):
+    with pytest.raises(psycopg.DataError, match=f"line {LATE + 2}: .*{cause}"):
+        read(".csv", "n,pad,\n" + f"{FILLER},\n" * LATE + last, "sum(n)")
+
+
+def test_long_files_are_read_in_pieces(read):
+    objects = [f'{{"n": 1, "pad": "}}\\"{"é" * 1000}"}}'] * LATE
+    assert read(".json", f"[{','.join(objects)}]", "sum(n)") == [(str(LATE),)]
+    content = ("n,pad\n" + f"{FILLER}😀\n" * LATE).encode("utf-16")
+    assert read(".csv", content, "sum(n), count(DISTINCT pad)") == [(str(LATE), "1")]
