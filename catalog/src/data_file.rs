@@ -7,6 +7,7 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use lakegate_cache::Object;
 use lakegate_sql::types::Column;
+use lakegate_sql::{Constant, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::FileFormat;
@@ -55,8 +56,30 @@ impl DataFile {
 pub enum ColumnMatch {
     /// By name, ignoring case where no name is exactly equal.
     Name,
+    /// By name, with exceptions.
+    NameWith(NameRules),
     /// By Iceberg's field ids, with an entry for each of the table's columns.
     FieldId(Vec<FieldIdentity>),
+}
+
+/// What a Hive or Spark table adds to matching by name. Columns go by their index in the table.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NameRules {
+    /// If fields that are all named like `_col0` go by position: how many columns they may fill.
+    pub positions: Option<usize>,
+    /// The values of columns in files that lack them, or why such files cannot give them.
+    pub defaults: Vec<(usize, Result<Constant>)>,
+    /// The columns that cannot be read, each with the cause. Only a scan that wants one fails.
+    pub refusals: Vec<(usize, Error)>,
+}
+
+impl From<NameRules> for ColumnMatch {
+    fn from(rules: NameRules) -> Self {
+        match (rules.positions, &*rules.defaults, &*rules.refusals) {
+            (None, [], []) => Self::Name,
+            _ => Self::NameWith(rules),
+        }
+    }
 }
 
 /// How an Iceberg field is found in a file.

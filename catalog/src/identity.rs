@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use lakegate_sql::fingerprint::{Fingerprint, Fingerprinter};
 
-use crate::{ColumnMatch, DataFile, EqualityDeletes, FieldIdentity, Selection};
+use crate::{ColumnMatch, DataFile, EqualityDeletes, FieldIdentity, NameRules, Selection};
 
 impl Selection {
     /// For each file, all that decides which rows it yields, but for the table's columns.
@@ -36,8 +36,18 @@ impl Selection {
 
 fn of_matching(matching: &ColumnMatch) -> Fingerprint {
     let mut identity = Fingerprinter::default();
-    if let ColumnMatch::FieldId(fields) = matching {
-        add_fields(&mut identity, fields);
+    match matching {
+        ColumnMatch::Name => {}
+        ColumnMatch::NameWith(NameRules { positions, defaults, refusals }) => {
+            identity.add(&(positions, defaults.len()));
+            for (column, default) in defaults {
+                identity.add(&(column, default.as_ref().ok().map(|value| typed(&value.0))));
+            }
+            for (column, _) in refusals {
+                identity.add(column);
+            }
+        }
+        ColumnMatch::FieldId(fields) => add_fields(&mut identity, fields),
     }
     identity.finish()
 }

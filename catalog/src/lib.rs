@@ -22,7 +22,8 @@ mod wording;
 pub use config::{CatalogConfig, keyring, open};
 pub use connector::{Catalog, Lookup, TableEntry, TableName};
 pub use data_file::{
-    ColumnMatch, DataFile, Deletes, EqualityDeletes, FieldIdentity, KeyField, PositionDeletes,
+    ColumnMatch, DataFile, Deletes, EqualityDeletes, FieldIdentity, KeyField, NameRules,
+    PositionDeletes,
 };
 pub use environment::Environment;
 pub use files::FilesConfig;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt32Array, UInt64Array};
 use datafusion::common::ScalarValue;
 use lakegate_sql::types::{Column, Type};
-use lakegate_sql::{Result, bail};
+use lakegate_sql::{Error, Result, SqlState};
 
 use crate::format::Notation;
 use crate::prune::{ColumnBounds, FileIndex};
@@ -48,16 +48,27 @@ impl KeyValues {
         Self { count, keys: Vec::new() }
     }
 
-    /// Adds the key that is the table's column `index`.
+    /// Adds the key that is the table's column `index`. All of its values must be valid.
     pub(crate) fn add(&mut self, index: usize, key: &Column, texts: &[Option<&str>]) -> Result<()> {
-        let mut values = Notation::default().parse(texts, &key.ty)?;
-        let is_null = |text| matches!(text, "" | "\\N");
-        let mut rows =
-            texts.iter().copied().enumerate().filter_map(|(row, text)| Some((row, text?)));
-        if let Some((_, text)) = rows.find(|&(row, text)| values.is_null(row) && !is_null(text)) {
-            let Column { name, ty, .. } = key;
-            bail!(DataException, "partition value \"{text}\" of \"{name}\" is not a valid {ty}");
-        }
+        let faults = self.add_with_faults(index, key, texts)?;
+        faults.into_iter().next().map_or(Ok(()), |(_, fault)| Err(fault))
+    }
+
+    /// The same, but invalid values become NULL. Gives their rows, and what is wrong with each.
+    pub(crate) fn add_with_faults(
+        &mut self,
+        index: usize,
+        key: &Column,
+        texts: &[Option<&str>],
+    ) -> Result<Vec<(usize, Error)>> {
+        let Column { name, ty, .. } = key;
+        let mut values = Notation::default().parse(texts, ty)?;
+        let fault = |(row, text): (usize, &Option<&str>)| {
+            let text = text.filter(|text| values.is_null(row) && !matches!(*text, "" | "\\N"))?;
+            let fault = format!("partition value \"{text}\" of \"{name}\" is not a valid {ty}");
+            Some((row, Error::new(SqlState::DataException, fault)))
+        };
+        let faults = texts.iter().enumerate().filter_map(fault).collect();
         if key.ty == Type::Bpchar {
             let width = usize::try_from(key.typmod - 4).unwrap_or(0);
             let padded =
@@ -65,7 +76,7 @@ impl KeyValues {
             values = Arc::new(padded.collect::<StringViewArray>());
         }
         self.keys.push((index, values));
-        Ok(())
+        Ok(faults)
     }
 
     /// The values at `rows`, in that order.

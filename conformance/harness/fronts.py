@@ -13,7 +13,7 @@ from hive_metastore import ThriftHiveMetastore
 from thrift.protocol.TBinaryProtocol import TBinaryProtocol
 from thrift.Thrift import TException
 from thrift.transport.TSocket import TSocket
-from thrift.transport.TTransport import TBufferedTransport, TTransportException
+from thrift.transport.TTransport import TBufferedTransport, TFramedTransport, TTransportException
 
 import clients
 from harness.http_server import LoopbackServer, QuietHandler
@@ -82,8 +82,9 @@ class MetastoreFront:
     `hooks` answer calls by their name. Each is given the real call, and then its arguments.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, framed: bool = False) -> None:
         self.hooks: dict[str, Callable[..., Any]] = {}
+        self._transport = TFramedTransport if framed else TBufferedTransport
         self._listener = socket.create_server((LOOPBACK, 0))
         self.uri = f"thrift://{LOOPBACK}:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -117,7 +118,7 @@ class MetastoreFront:
     def _serve(self, client: socket.socket) -> None:
         transport = TSocket()
         transport.setHandle(client)
-        protocol = TBinaryProtocol(TBufferedTransport(transport))
+        protocol = TBinaryProtocol(self._transport(transport))
         processor = ThriftHiveMetastore.Processor(self)
         with client, suppress(TTransportException):
             while True:

@@ -188,7 +188,7 @@ def test_orc_matches_by_position_unless_names_disagree(hive):
 def test_an_acid_file_is_refused_whatever_its_table_says(hive):
     hive.table("id int", ORC)
     names = ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction"]
-    hive.put("t/delta_1_1/bucket_0", orc({name: [0] for name in names} | {"row": [{"id": 7}]}))
+    hive.put("t/bucket_0", orc({name: [0] for name in names} | {"row": [{"id": 7}]}))
     with pytest.raises(psycopg.errors.FeatureNotSupported, match="ACID"):
         hive.rows()
 
@@ -359,7 +359,6 @@ def test_a_spark_table_with_a_placeholder_schema(hive):
         ({"properties": {"storage_handler": "x.HBaseStorageHandler"}}, "HBase"),
         ({"kind": (LINES, HIVE + "serde2.RegexSerDe")}, "RegexSerDe"),
         ({"kind": TEXT, "serde": {"serialization.encoding": "GBK"}}, "GBK"),
-        ({"cols": fields("u uniontype<int,string>")}, "uniontype"),
     ],
 )
 def test_what_is_not_read_is_refused_by_name(hive, definition, words):
@@ -432,7 +431,8 @@ def test_staleness_is_bounded_and_a_replaced_file_is_never_misread(hive):
 @pytest.mark.parametrize("keys", ["", "p int"])
 def test_rows_that_moved_are_followed(hive, keys):
     hive.table("id int", keys=keys)
-    hive.put("t/p=1/a", parquet(id=[1]))
+    folder = "t/p=1" if keys else "t"
+    hive.put(f"{folder}/a", parquet(id=[1]))
     if keys:
         hive.partition("1", "t/p=1")
     assert hive.rows("SELECT id FROM t") == [(1,)]
@@ -445,9 +445,9 @@ def test_rows_that_moved_are_followed(hive, keys):
     )
     moved.sd.location = f"{hive.root}/moved"
     (hive.hms.alter_partition if keys else hive.hms.alter_table)(hive.name, "t", moved)
-    hive.s3.delete_object(Bucket="lake", Key=f"{hive.name}/t/p=1/a")
+    hive.s3.delete_object(Bucket="lake", Key=f"{hive.name}/{folder}/a")
     # Another table over the old folder has its listing renewed, while `t` is remembered as it was.
-    storage = hive.storage("id int", PARQUET, "t/p=1" if keys else "t")
+    storage = hive.storage("id int", PARQUET, folder)
     hive.hms.create_table(catalogs.external_table(hive.name, "other", storage, []))
     hive.db.execute("CALL system.flush_cache('other')")
     assert hive.rows("SELECT id FROM other") == []

@@ -19,6 +19,7 @@ pub struct HiveConfig {
     #[serde(default)]
     pub(super) transport: Transport,
     timeout: Option<String>,
+    pub(super) subfolders: Option<Subfolders>,
     pub(crate) s3: Option<S3Config>,
 }
 
@@ -37,6 +38,14 @@ pub(super) enum Transport {
     #[default]
     Buffered,
     Framed,
+}
+
+/// What to do with files in the subfolders of a table or a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Subfolders {
+    Skip,
+    Read,
 }
 
 impl HiveConfig {

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use hive_metastore::{FieldSchema, StorageDescriptor};
 use lakegate_cache::Weigh;
-use lakegate_sql::types::Column;
+use lakegate_sql::types::{Column, Type};
 use lakegate_sql::{Error, Result, error};
 
 use super::avro::ReaderSchema;
 use super::bucket::Bucketing;
+use super::layout::Layout;
 use super::properties::Properties;
 use super::{serde_format, spark, types};
-use crate::{ColumnMatch, FileFormat, TableName};
+use crate::format::Notation;
+use crate::{ColumnMatch, FileFormat, NameRules, TableName};
 
 #[derive(Clone, Debug)]
 pub(super) enum Definition {
@@ -32,6 +34,9 @@ pub(super) struct PlainTable {
     pub(super) properties: Properties,
     descriptor: StorageDescriptor,
     pub(super) avro_matching: Option<Arc<ColumnMatch>>,
+    /// How columns are found in files, unless an Avro schema decides.
+    pub(super) rules: NameRules,
+    pub(super) layout: Layout,
     /// Changes with all that gives its partitions their meaning.
     pub(super) fingerprint: u64,
 }
@@ -96,15 +101,32 @@ impl PlainTable {
         avro_schema: Option<&[u8]>,
     ) -> Result<Self> {
         let descriptor = table.sd.clone().unwrap_or_default();
-        let keys = columns(table.partition_keys.as_deref())?;
+        let keys = table.partition_keys.as_deref().unwrap_or_default();
         let avro_schema = avro_schema.map(ReaderSchema::parse).transpose()?;
-        let data_columns =
-            match (&avro_schema, spark::data_columns(&properties, &descriptor, &keys)?) {
-                (Some(schema), _) => schema.columns.clone(),
-                (None, Some(columns)) => columns,
-                (None, None) => columns(descriptor.cols.as_deref())?,
-            };
-        let columns: Arc<[Column]> = data_columns.iter().cloned().chain(keys).collect();
+        let (mut columns, mut rules) = (Vec::new(), NameRules::default());
+        let of_spark = spark::data_columns(&properties, &descriptor, keys)?;
+        match &avro_schema {
+            Some(schema) => columns.clone_from(&schema.columns),
+            None => {
+                for field in of_spark.as_ref().or(descriptor.cols.as_ref()).into_iter().flatten() {
+                    add_column(field, false, &mut columns, &mut rules);
+                }
+            }
+        }
+        let data_columns = columns.clone();
+        spark::add_rules(&mut rules, &properties, &data_columns)?;
+        for key in keys {
+            add_column(key, true, &mut columns, &mut rules);
+        }
+        let layout = match spark::provider(&properties) {
+            Some(_) => spark::layout(&descriptor)?,
+            // List bucketing gives each frequent value a subfolder.
+            None => Layout {
+                is_recursive: descriptor.stored_as_sub_directories == Some(true),
+                ..Layout::default()
+            },
+        };
+        let columns: Arc<[Column]> = columns.into();
         let mut hasher = DefaultHasher::new();
         (name, &columns, &properties, table.create_time).hash(&mut hasher);
         Ok(Self {
@@ -114,6 +136,8 @@ impl PlainTable {
             properties,
             descriptor,
             avro_matching: avro_schema.map(|schema| schema.matching),
+            rules,
+            layout,
             fingerprint: hasher.finish(),
         })
     }
@@ -144,14 +168,18 @@ impl PlainTable {
     }
 }
 
-fn columns(fields: Option<&[FieldSchema]>) -> Result<Vec<Column>> {
-    let column = |field: &FieldSchema| {
-        let name = field.name.as_deref().unwrap_or_default().to_lowercase();
-        let comment = field.comment.as_deref().filter(|c| !matches!(*c, "" | "from deserializer"));
-        let column = types::column(&name, field.r#type.as_deref().unwrap_or_default())?;
-        Ok(Column { comment: comment.map(str::to_owned), ..column })
-    };
-    fields.unwrap_or_default().iter().map(column).collect()
+/// A column of a type that we cannot read shows as `text`, and fails the queries that use it.
+fn add_column(field: &FieldSchema, is_key: bool, columns: &mut Vec<Column>, rules: &mut NameRules) {
+    let name = field.name.as_deref().unwrap_or_default().to_lowercase();
+    let type_name = field.r#type.as_deref().unwrap_or_default();
+    let comment = field.comment.as_deref().filter(|c| !matches!(*c, "" | "from deserializer"));
+    let fits_a_name = |column: &Column| Notation::default().parse(&[], &column.ty).is_ok();
+    let column = types::column(&name, type_name).ok().filter(|it| !is_key || fits_a_name(it));
+    if column.is_none() {
+        rules.refusals.push((columns.len(), Error::unsupported(format!("type {type_name}"))));
+    }
+    let column = column.unwrap_or_else(|| Column::new(name, Type::Text));
+    columns.push(Column { comment: comment.map(str::to_owned), ..column });
 }
 
 /// The folder of a table, which Spark keeps in a place of its own.

@@ -1,6 +1,7 @@
 //! The Thrift calls that read a metastore, all of which Hive 2.3 through 4 have.
 
 mod change;
+mod exception;
 mod lock;
 mod verbatim;
 
@@ -18,7 +19,9 @@ use hive_metastore::{
     ThriftHiveMetastoreClient as Client, ThriftHiveMetastoreClientBuilder,
     ThriftHiveMetastoreGetAllDatabasesException as DatabasesException,
     ThriftHiveMetastoreGetAllTablesException as TablesException,
+    ThriftHiveMetastoreGetPartitionNamesArgsSend as NamesArguments,
     ThriftHiveMetastoreGetPartitionNamesException as NamesException,
+    ThriftHiveMetastoreGetPartitionsByNamesArgsSend as PartitionsArguments,
     ThriftHiveMetastoreGetPartitionsByNamesException as PartitionsException,
     ThriftHiveMetastoreGetTableReqException as TableException,
 };
@@ -32,6 +35,8 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use volo_thrift::codec::default::DefaultMakeCodec;
+use volo_thrift::codec::default::framed::MakeFramedCodec;
+use volo_thrift::codec::default::thrift::MakeThriftCodec;
 use volo_thrift::{ClientError, MaybeException};
 
 pub(super) use self::lock::Lock;
@@ -51,6 +56,9 @@ const INSERT_ONLY_TABLES: i32 = 2;
 
 /// `max_parts` has 16 bits, so no other value means all.
 const ALL_PARTITIONS: i16 = -1;
+
+/// Each partition in a reply repeats all columns, so Thrift's usual 16 MiB are soon exceeded.
+const LARGEST_FRAME: i32 = 1 << 30;
 
 /// The outer failure is of the connection; the inner one is the metastore's answer.
 type Reply<T> = BoxFuture<'static, Result<Result<T, MetaException>, ClientError>>;
@@ -86,7 +94,7 @@ impl Metastore {
     }
 
     pub(super) async fn databases(&self, meter: &Meter) -> Result<Arc<[String]>> {
-        self.call(meter, &|client| {
+        self.call(meter, &|client, _| {
             async move {
                 Ok(match client.get_all_databases().await? {
                     MaybeException::Ok(names) => Ok(sorted(&names)),
@@ -99,7 +107,7 @@ impl Metastore {
     }
 
     pub(super) async fn tables(&self, database: &str, meter: &Meter) -> Result<Arc<[String]>> {
-        self.call(meter, &|client| {
+        self.call(meter, &|client, _| {
             let database = FastStr::new(database);
             async move {
                 Ok(match client.get_all_tables(database).await? {
@@ -113,7 +121,7 @@ impl Metastore {
     }
 
     pub(super) async fn table(&self, name: &TableName, meter: &Meter) -> Result<Option<Table>> {
-        self.call(meter, &|client| {
+        self.call(meter, &|client, _| {
             let request = table_request(name);
             async move {
                 Ok(match client.get_table_req(request).await? {
@@ -132,12 +140,18 @@ impl Metastore {
         name: &TableName,
         meter: &Meter,
     ) -> Result<Arc<[String]>> {
-        self.call(meter, &|client| {
-            let (database, table) = names(name);
+        self.call(meter, &|client, socket| {
+            let ((db_name, tbl_name), peer) = (names(name), (socket, self.transport));
+            let (database, table) = (db_name.clone(), tbl_name.clone());
+            let arguments = NamesArguments { db_name, tbl_name, max_parts: ALL_PARTITIONS };
             async move {
-                Ok(match client.get_partition_names(database, table, ALL_PARTITIONS).await? {
-                    MaybeException::Ok(names) => Ok(sorted(&names)),
-                    MaybeException::Exception(NamesException::O2(cause)) => Err(cause),
+                Ok(match client.get_partition_names(database, table, ALL_PARTITIONS).await {
+                    Ok(MaybeException::Ok(names)) => Ok(sorted(&names)),
+                    Ok(MaybeException::Exception(NamesException::O2(cause))) => Err(cause),
+                    Err(failure) => {
+                        Err(exception::behind(failure, peer, "get_partition_names", arguments)
+                            .await?)
+                    }
                 })
             }
             .boxed()
@@ -152,15 +166,21 @@ impl Metastore {
         wanted: &[&str],
         meter: &Meter,
     ) -> Result<Vec<Partition>> {
-        self.call(meter, &|client| {
-            let (database, table) = names(name);
-            let wanted = wanted.iter().map(FastStr::new).collect();
+        self.call(meter, &|client, socket| {
+            let ((db_name, tbl_name), peer) = (names(name), (socket, self.transport));
+            let (database, table) = (db_name.clone(), tbl_name.clone());
+            let wanted = wanted.iter().map(FastStr::new).collect_vec();
+            let arguments = PartitionsArguments { db_name, tbl_name, names: wanted.clone() };
             async move {
-                Ok(match client.get_partitions_by_names(database, table, wanted).await? {
-                    MaybeException::Ok(partitions) => Ok(partitions),
-                    MaybeException::Exception(PartitionsException::O1(cause)) => Err(cause),
-                    MaybeException::Exception(PartitionsException::O2(missing)) => {
+                Ok(match client.get_partitions_by_names(database, table, wanted).await {
+                    Ok(MaybeException::Ok(partitions)) => Ok(partitions),
+                    Ok(MaybeException::Exception(PartitionsException::O1(cause))) => Err(cause),
+                    Ok(MaybeException::Exception(PartitionsException::O2(missing))) => {
                         Err(MetaException { message: missing.message })
+                    }
+                    Err(failure) => {
+                        Err(exception::behind(failure, peer, "get_partitions_by_names", arguments)
+                            .await?)
                     }
                 })
             }
@@ -173,7 +193,7 @@ impl Metastore {
     async fn call<T: Send + 'static>(
         &self,
         meter: &Meter,
-        request: &(dyn Fn(Client) -> Reply<T> + Sync),
+        request: &(dyn Fn(Client, SocketAddr) -> Reply<T> + Sync),
     ) -> Result<T> {
         let first = self.preferred.load(Ordering::Relaxed);
         let mut failures = Vec::new();
@@ -203,7 +223,7 @@ impl Metastore {
         &self,
         address: &str,
         meter: &Meter,
-        request: &(dyn Fn(Client) -> Reply<T> + Sync),
+        request: &(dyn Fn(Client, SocketAddr) -> Reply<T> + Sync),
     ) -> Result<Result<T, MetaException>, String> {
         let runtime = self.runtime.clone().unwrap_or_else(Handle::current);
         let mut cause = String::new();
@@ -211,7 +231,7 @@ impl Metastore {
             // Pooled connections die with a server that restarts, so a second try has a new pool.
             for _ in 0..2 {
                 meter.catalog_calls.fetch_add(1, Ordering::Relaxed);
-                let task = runtime.spawn(request(self.client(socket)));
+                let task = runtime.spawn(request(self.client(socket), socket));
                 cause = match AbortOnDropHandle::new(task).await {
                     Ok(Ok(answer)) => return Ok(answer),
                     Ok(Err(error)) => explain(&error),
@@ -235,7 +255,11 @@ impl Metastore {
                 .rpc_timeout(None);
             match self.transport {
                 Transport::Buffered => builder.make_codec(DefaultMakeCodec::buffered()).build(),
-                Transport::Framed => builder.make_codec(DefaultMakeCodec::framed()).build(),
+                Transport::Framed => {
+                    let frames = MakeFramedCodec::new(MakeThriftCodec::default());
+                    let frames = frames.with_max_frame_size(LARGEST_FRAME);
+                    builder.make_codec(DefaultMakeCodec::new(frames)).build()
+                }
             }
         };
         self.clients.lock().entry(socket).or_insert_with(build).clone()

@@ -5,13 +5,18 @@ mod bucket;
 mod config;
 mod definition;
 mod entry;
+mod glob;
+mod layout;
 mod listing;
 mod metastore;
+mod miss;
 mod partitions;
 mod properties;
 mod registrar;
 mod serde_format;
+mod sink_log;
 mod spark;
+mod spark_default;
 mod table;
 mod types;
 
@@ -24,6 +29,7 @@ use lakegate_cache::Freshness;
 use lakegate_sql::{AsOf, Result};
 pub(crate) use types::column;
 
+use self::config::Subfolders;
 use self::definition::Definition;
 use self::metastore::Metastore;
 use self::partitions::Partitions;
@@ -45,6 +51,7 @@ pub(crate) struct HiveCatalog {
     names: Answers<Arc<[String]>>,
     definitions: Answers<Option<Definition>>,
     partitions: Partitions,
+    subfolders: Option<Subfolders>,
 }
 
 impl HiveCatalog {
@@ -55,6 +62,7 @@ impl HiveCatalog {
             definitions: environment.answers(1),
             partitions: Partitions::new(Arc::clone(&metastore), &environment),
             metastore,
+            subfolders: config.subfolders,
             environment: environment.with_s3(config.s3),
         })
     }
@@ -64,9 +72,11 @@ impl HiveCatalog {
             return Ok(None);
         }
         let key = format!("{name:?}");
-        // An Iceberg table's pointer is checked each time, as in every other Iceberg catalog.
         let freshness = match self.definitions.last(&key).await {
+            // An Iceberg table's pointer is checked each time, as in every other Iceberg catalog.
             Some(Some(Definition::Iceberg(_))) => lookup.freshness(Duration::ZERO),
+            // A table that was missing may have been created since.
+            Some(None) => Freshness::default(),
             _ => freshness(lookup),
         };
         let (metastore, meter) = (Arc::clone(&self.metastore), Arc::clone(&lookup.meter));
@@ -149,7 +159,7 @@ impl Catalog for HiveCatalog {
                 no_time_travel(name, as_of)?;
                 let (partitions, stores) =
                     (self.partitions.clone(), self.environment.stores.clone());
-                Ok(Some(Arc::new(HiveTable::new(table, partitions, stores))))
+                Ok(Some(Arc::new(HiveTable::new(table, partitions, stores, self.subfolders))))
             }
         }
     }

@@ -7,14 +7,17 @@ use std::time::{Duration, SystemTime};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use lakegate_cache::Weigh;
-use lakegate_sql::{Result, error};
+use lakegate_sql::{Error, Result, error};
+use tokio::time::Instant;
 
 use super::definition::{Encoding, PlainTable, location};
 use super::freshness;
 use super::metastore::Metastore;
+use super::miss::misses;
 use super::properties::Properties;
 use crate::environment::Answers;
 use crate::partition::{KeyValues, parse_segment};
+use crate::prune::Filter;
 use crate::{Environment, Lookup, TableName};
 
 /// The metastore's own batch size.
@@ -28,7 +31,12 @@ const PAGE: usize = 32;
 #[derive(Debug)]
 pub(super) struct PartitionNames {
     pub(super) names: Arc<[String]>,
+    /// A value that is invalid is NULL here, as in Hive.
     pub(super) keys: KeyValues,
+    /// For the partitions that have invalid values: the index of each such column, and the fault.
+    pub(super) faults: HashMap<usize, Vec<(usize, Error)>>,
+    /// When the names were last seen to change. A listing from before may lack a new partition.
+    pub(super) changed: Option<Instant>,
 }
 
 /// Where a partition's files lie and how they are read. Neither follows from its name.
@@ -40,6 +48,17 @@ pub(super) struct Partition {
     pub(super) file_count: Option<usize>,
     /// When it was added or last altered. A hint as well.
     pub(super) changed: Option<SystemTime>,
+}
+
+impl Partition {
+    pub(super) fn new(location: &str, encoding: Encoding) -> Self {
+        Self {
+            location: location.into(),
+            encoding: encoding.into(),
+            file_count: None,
+            changed: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -54,19 +73,35 @@ impl Partitions {
         Self { metastore, names: environment.answers(3), batches: environment.answers(3) }
     }
 
+    /// The names, asked for again if those that are cached lack what `filter` is after.
     pub(super) async fn names(
+        &self,
+        table: &Arc<PlainTable>,
+        filter: &Filter,
+        lookup: &Lookup,
+    ) -> Result<Arc<PartitionNames>> {
+        let anew = anew(lookup);
+        let known = self.cached_names(table, lookup).await?;
+        match misses(filter, &known.keys.index(table.columns.len()))? {
+            true => self.cached_names(table, &anew).await,
+            false => Ok(known),
+        }
+    }
+
+    async fn cached_names(
         &self,
         table: &Arc<PlainTable>,
         lookup: &Lookup,
     ) -> Result<Arc<PartitionNames>> {
         let key = format!("{} {:x}", table.name, table.fingerprint);
         let (metastore, meter) = (Arc::clone(&self.metastore), Arc::clone(&lookup.meter));
-        let table = Arc::clone(table);
+        let (table, last) = (Arc::clone(table), self.names.last(&key).await);
         let fetch = move || async move {
             let names = metastore.partition_names(&table.name, &meter).await?;
-            let keys = parse_names(&names, &table)
-                .map_err(|error| error.context(format!("table {}", table.name)))?;
-            Ok(Arc::new(PartitionNames { names, keys }))
+            match last {
+                Some(last) if last.names == names => Ok(last),
+                _ => Ok(Arc::new(parse_names(names, &table, last.map(|_| Instant::now()))?)),
+            }
         };
         self.names.get(&key, freshness(lookup), fetch).await
     }
@@ -86,9 +121,25 @@ impl Partitions {
             .map(Arc::from))
     }
 
-    /// Like [`Self::get`], by places in `all`. Those that lie in one page come with the rest of
-    /// it, so that queries of a partition each share few calls and few renewals.
+    /// Like [`Self::get`], by places in `all`. One that the cache has as dropped is asked for again.
     pub(super) async fn at(
+        &self,
+        table: &Arc<PlainTable>,
+        all: &[String],
+        rows: &[usize],
+        lookup: &Lookup,
+    ) -> Result<Vec<Option<Partition>>> {
+        let anew = anew(lookup);
+        let found = self.cached_at(table, all, rows, lookup).await?;
+        match found.iter().all(Option::is_some) {
+            true => Ok(found),
+            false => self.cached_at(table, all, rows, &anew).await,
+        }
+    }
+
+    /// Partitions that lie in one page come with the rest of it, so that queries of a partition
+    /// each share few calls and few renewals.
+    async fn cached_at(
         &self,
         table: &Arc<PlainTable>,
         all: &[String],
@@ -139,22 +190,37 @@ impl Partitions {
     }
 }
 
-fn values(name: &str) -> Vec<Option<String>> {
+/// A lookup that takes only what is fetched from now on.
+fn anew(lookup: &Lookup) -> Lookup {
+    Lookup { not_before: Some(Instant::now()), ..lookup.clone() }
+}
+
+/// The values that a partition's name spells.
+pub(super) fn values(name: &str) -> Vec<Option<String>> {
     let pairs = name.split('/').filter_map(parse_segment);
     pairs.map(|(_, value)| value.map(String::from)).collect()
 }
 
-fn parse_names(names: &[String], table: &PlainTable) -> Result<KeyValues> {
+fn parse_names(
+    names: Arc<[String]>,
+    table: &PlainTable,
+    changed: Option<Instant>,
+) -> Result<PartitionNames> {
     let rows = names.iter().map(|name| values(name)).collect_vec();
-    if let Some(row) = rows.iter().position(|values| values.len() != table.keys().len()) {
-        return Err(error!(DataCorrupted, "partition \"{}\" does not fit its keys", names[row]));
-    }
-    let mut keys = KeyValues::new(names.len());
+    let (mut keys, mut faults) = (KeyValues::new(names.len()), Vec::new());
     for (position, key) in table.keys().iter().enumerate() {
-        let texts: Vec<_> = rows.iter().map(|values| values[position].as_deref()).collect();
-        keys.add(table.data_columns.len() + position, key, &texts)?;
+        let index = table.data_columns.len() + position;
+        if table.rules.refusals.iter().any(|(refused, _)| *refused == index) {
+            continue;
+        }
+        let texts = rows.iter().map(|values| values.get(position)?.as_deref()).collect_vec();
+        let invalid = keys.add_with_faults(index, key, &texts)?;
+        let lacking = rows.iter().positions(|values| values.len() <= position).map(|row| {
+            (row, error!(DataCorrupted, "partition \"{}\" lacks \"{}\"", names[row], key.name))
+        });
+        faults.extend(lacking.chain(invalid).map(|(row, fault)| (row, (index, fault))));
     }
-    Ok(keys)
+    Ok(PartitionNames { names, keys, faults: faults.into_iter().into_group_map(), changed })
 }
 
 /// Puts the partitions that the metastore sent in the order of the names that were asked for.
@@ -173,7 +239,11 @@ fn arrange(
         let unfit = |fault| error!(DataCorrupted, "partition {values:?} of {} {fault}", table.name);
         let place: usize = *places.get(&values).ok_or_else(|| unfit("does not fit its name"))?;
         let located = partition.sd.as_ref().and_then(|sd| Some((sd, sd.location.as_ref()?)));
-        let (descriptor, location) = located.ok_or_else(|| unfit("has no location"))?;
+        let Some((descriptor, location)) = located else {
+            let encoding = Encoding { format: Err(unfit("has no location")), bucketing: None };
+            arranged[place] = Some(Partition::new("", encoding));
+            continue;
+        };
 
         let encoding = table.encoding(descriptor);
         let encoding =
@@ -193,7 +263,9 @@ fn arrange(
 
 impl Weigh for PartitionNames {
     fn weight(&self) -> usize {
-        self.names.weight() + self.keys.weight()
+        let faults = self.faults.values().flatten();
+        let faults = faults.map(|(_, fault)| size_of_val(&**fault) + fault.message.len());
+        self.names.weight() + self.keys.weight() + faults.sum::<usize>()
     }
 }
 

@@ -2,27 +2,66 @@
 
 use std::sync::Arc;
 
-use hive_metastore::StorageDescriptor;
+use hive_metastore::{FieldSchema, StorageDescriptor};
 use itertools::Itertools;
 use lakegate_sql::types::Column;
-use lakegate_sql::{Error, Result, error};
+use lakegate_sql::{Constant, Error, Result, error};
 use serde_json::Value;
 
 use super::definition::PlainTable;
+use super::glob::Glob;
+use super::layout::Layout;
 use super::properties::Properties;
 use super::serde_format::{ascii, require_utf8};
-use super::types;
-use crate::FileFormat;
+use super::spark_default;
 use crate::format::{CsvSyntax, JsonSyntax, Notation, Syntax, TextFormat};
+use crate::{FileFormat, NameRules};
 
 const SCHEMA: &str = "spark.sql.sources.schema";
 
-/// The options of a CSV or JSON table that we follow, or that do not bear on reading.
-const KNOWN_OPTIONS: [&str; 14] = [
+/// The options that choose among a folder's files, in any format.
+const NAME_FILTER: &str = "pathglobfilter";
+const RECURSION: &str = "recursivefilelookup";
+
+/// The options of any format that do not bear on reading a table whose schema is declared.
+const IDLE_OPTIONS: [&str; 9] = [
     "path",
     "serialization.format",
     "compression",
     "inferschema",
+    "mergeschema",
+    "overwriteschema",
+    "maxrecordsperfile",
+    "partitionoverwritemode",
+    "checkpointlocation",
+];
+
+/// Those that do not while they are false.
+const OFF_BY_DEFAULT: [&str; 2] = ["ignorecorruptfiles", "ignoremissingfiles"];
+
+/// How the options begin that only the writers of Parquet, ORC and Avro look at.
+const WRITER_OPTIONS: [&str; 17] = [
+    "parquet.block.",
+    "parquet.bloom.filter.",
+    "parquet.compression",
+    "parquet.dictionary.page.size",
+    "parquet.enable.dictionary",
+    "parquet.page.row.",
+    "parquet.page.size",
+    "parquet.writer.",
+    "orc.block.",
+    "orc.bloom.filter.",
+    "orc.column.encoding.",
+    "orc.compress",
+    "orc.create.index",
+    "orc.dictionary.",
+    "orc.row.index.",
+    "orc.stripe.",
+    "recordname",
+];
+
+/// The options of a CSV or JSON table that we follow, or that do not bear on reading.
+const KNOWN_OPTIONS: [&str; 10] = [
     "encoding",
     "charset",
     "header",
@@ -45,8 +84,8 @@ pub(super) fn provider(properties: &Properties) -> Option<String> {
 pub(super) fn data_columns(
     properties: &Properties,
     descriptor: &StorageDescriptor,
-    keys: &[Column],
-) -> Result<Option<Vec<Column>>> {
+    keys: &[FieldSchema],
+) -> Result<Option<Vec<FieldSchema>>> {
     if provider(properties).is_none() {
         return Ok(None);
     }
@@ -61,14 +100,78 @@ pub(super) fn data_columns(
     if !declared.iter().all(|field| field.name.as_deref() == Some("col")) {
         return Ok(None);
     }
+    let is_key = |name: &str| keys.iter().flat_map(|key| &key.name).any(|key| key == name);
+    let schema = schema(properties)?;
+    let columns = fields(&schema).filter(|(name, _)| !is_key(name)).map(|(name, ty)| FieldSchema {
+        name: Some(name.into()),
+        r#type: Some(ty.into()),
+        comment: None,
+    });
+    Ok(Some(columns.collect()))
+}
+
+/// The table's schema as Spark writes it in JSON.
+fn schema(properties: &Properties) -> Result<Value> {
     let parts = (0..).map_while(|part| properties.get(&format!("{SCHEMA}.part.{part}")));
     let json = properties.get(SCHEMA).map_or_else(|| parts.collect(), str::to_owned);
-    let schema: Value = serde_json::from_str(&json)
-        .map_err(|cause| error!(DataCorrupted, "the property {SCHEMA} is not valid: {cause}"))?;
-    let columns = fields(&schema)
-        .filter(|(name, _)| keys.iter().all(|key| key.name != *name))
-        .map(|(name, ty)| types::column(&name, &ty));
-    columns.try_collect().map(Some)
+    serde_json::from_str(&json)
+        .map_err(|cause| error!(DataCorrupted, "the property {SCHEMA} is not valid: {cause}"))
+}
+
+/// Adds how Spark finds `columns` in files, where that is not just by their names.
+pub(super) fn add_rules(
+    rules: &mut NameRules,
+    properties: &Properties,
+    columns: &[Column],
+) -> Result<()> {
+    let Some(provider) = provider(properties) else { return Ok(()) };
+    let format = format_name(&provider);
+    rules.positions = (format == "orc").then_some(columns.len());
+    if properties.under(SCHEMA).all(|(rest, _)| !matches!(rest, "" | ".part.0")) {
+        return Ok(());
+    }
+    for field in schema(properties)?["fields"].as_array().into_iter().flatten() {
+        let Some(sql) = field["metadata"]["EXISTS_DEFAULT"].as_str() else { continue };
+        let name = field["name"].as_str().unwrap_or_default().to_lowercase();
+        let Some(index) = columns.iter().position(|column| column.name == name) else { continue };
+        let unsupported = |place| Error::unsupported(format!("the default {sql}{place}"));
+        match spark_default::value(sql, &columns[index].ty) {
+            Some(value) if value.is_null() => {}
+            // There it is each row that lacks a column, and our readers take that for a NULL.
+            _ if matches!(format, "csv" | "json") => {
+                rules.refusals.push((index, unsupported(" in a CSV or JSON table")));
+            }
+            value => rules.defaults.push((index, value.map(Constant).ok_or(unsupported("")))),
+        }
+    }
+    Ok(())
+}
+
+/// Which files the table has, as far as its options say.
+pub(super) fn layout(descriptor: &StorageDescriptor) -> Result<Layout> {
+    let options = options(descriptor);
+    Ok(Layout {
+        is_sparks: true,
+        is_recursive: options.is(RECURSION, "true"),
+        names: options.get(NAME_FILTER).map(Glob::new).transpose()?,
+    })
+}
+
+fn options(descriptor: &StorageDescriptor) -> Properties {
+    let serde = descriptor.serde_info.as_ref();
+    Properties::new(&[serde.and_then(|serde| serde.parameters.as_ref())])
+}
+
+/// The options that are left for the table's format to follow or refuse.
+fn format_options(descriptor: &StorageDescriptor) -> Properties {
+    let options = options(descriptor);
+    let off = OFF_BY_DEFAULT.into_iter().filter(|name| options.is(name, "false")).collect_vec();
+    options.without(&[NAME_FILTER, RECURSION]).without(&IDLE_OPTIONS).without(&off)
+}
+
+/// A provider may be named by its package.
+fn format_name(provider: &str) -> &str {
+    provider.rsplit('.').next().unwrap_or_default()
 }
 
 fn fields(record: &Value) -> impl Iterator<Item = (String, String)> {
@@ -96,12 +199,11 @@ fn type_name(ty: &Value) -> String {
 }
 
 pub(super) fn format(provider: &str, table: &PlainTable) -> Result<FileFormat> {
-    let serde = table.descriptor().serde_info.as_ref();
-    let options = Properties::new(&[serde.and_then(|serde| serde.parameters.as_ref())]);
-    let syntax = match provider.rsplit('.').next().unwrap_or_default() {
-        "parquet" => return Ok(FileFormat::Parquet),
-        "orc" => return Ok(FileFormat::Orc),
-        "avro" => return Ok(FileFormat::Avro),
+    let options = format_options(table.descriptor());
+    let syntax = match format_name(provider) {
+        "parquet" => return binary(FileFormat::Parquet, &options),
+        "orc" => return binary(FileFormat::Orc, &options),
+        "avro" => return binary(FileFormat::Avro, &options),
         "json" if !options.is("multiline", "true") => {
             Syntax::Json(JsonSyntax { ignores_other_keys: true, ..JsonSyntax::default() })
         }
@@ -120,6 +222,17 @@ pub(super) fn format(provider: &str, table: &PlainTable) -> Result<FileFormat> {
         footer_records: 0,
         notation: Notation { is_lenient: true, ..Notation::default() },
     })))
+}
+
+/// A format whose files describe themselves, so that we follow no option of it.
+fn binary(format: FileFormat, options: &Properties) -> Result<FileFormat> {
+    // Writers pass `header` out of habit, and these formats do not know it.
+    let is_idle =
+        |name: &str| name == "header" || WRITER_OPTIONS.iter().any(|it| name.starts_with(it));
+    match options.under("").find(|(name, _)| !is_idle(name)) {
+        Some((name, _)) => Err(Error::unsupported(format!("Spark's option {name}"))),
+        None => Ok(format),
+    }
 }
 
 fn csv(options: &Properties) -> Result<CsvSyntax> {

@@ -1,24 +1,27 @@
 //! Selects a Hive table's files: partitions by name, then files by bucket.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use itertools::{Itertools, izip};
 use lakegate_cache::{Object, Stores};
 use lakegate_sql::types::Column;
-use lakegate_sql::{Result, bail, error};
+use lakegate_sql::{Error, Result, bail, error};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::bucket::BucketedFiles;
+use super::config::Subfolders;
 use super::definition::PlainTable;
 use super::freshness;
-use super::listing::{Lister, after_changes};
-use super::partitions::{Partition, PartitionNames, Partitions};
+use super::layout::Surroundings;
+use super::listing::{Lister, Listing, after_changes};
+use super::partitions::{Partition, PartitionNames, Partitions, values};
+use super::sink_log::SinkLog;
 use crate::partition::KeyValues;
 use crate::prune::Filter;
-use crate::{ColumnMatch, DataFile, FileFormat, Lookup, Pruned, Selection, Table, store_error};
+use crate::{ColumnMatch, DataFile, FileFormat, Lookup, Pruned, Selection, Table};
 
 /// Hive keeps no versions, so this one is made of what its scans saw first.
 #[derive(Debug)]
@@ -26,6 +29,7 @@ pub(super) struct HiveTable {
     table: Arc<PlainTable>,
     partitions: Partitions,
     stores: Stores,
+    subfolders: Option<Subfolders>,
     names: OnceCell<Arc<PartitionNames>>,
     /// By their place in `names`. `None` for one that was dropped after the names were listed.
     seen: Mutex<HashMap<usize, Option<Listed>>>,
@@ -36,14 +40,29 @@ type Listed = Arc<(Partition, Vec<Object>)>;
 
 /// The partitions that a filter leaves. A table that has none counts as one.
 struct Wanted {
-    partitions: Vec<Listed>,
+    /// Each with its place in the names.
+    partitions: Vec<(usize, Listed)>,
     keys: KeyValues,
     total: usize,
 }
 
 impl HiveTable {
-    pub(super) fn new(table: Arc<PlainTable>, partitions: Partitions, stores: Stores) -> Self {
-        Self { table, partitions, stores, names: OnceCell::new(), seen: Mutex::default() }
+    pub(super) fn new(
+        table: Arc<PlainTable>,
+        partitions: Partitions,
+        stores: Stores,
+        subfolders: Option<Subfolders>,
+    ) -> Self {
+        let subfolders =
+            if table.layout.is_recursive { Some(Subfolders::Read) } else { subfolders };
+        Self {
+            table,
+            partitions,
+            stores,
+            subfolders,
+            names: OnceCell::new(),
+            seen: Mutex::default(),
+        }
     }
 
     async fn wanted(&self, filter: &Filter, lookup: &Lookup) -> Result<Wanted> {
@@ -53,18 +72,13 @@ impl HiveTable {
                 let location = table.location();
                 let location = location
                     .ok_or_else(|| error!(DataCorrupted, "{} has no location", table.name))?;
-                let encoding = Arc::new(table.encoding(table.descriptor()));
-                let whole = Partition {
-                    location: location.into(),
-                    encoding,
-                    file_count: None,
-                    changed: None,
-                };
+                let whole = Partition::new(location, table.encoding(table.descriptor()));
                 self.list(&[0], vec![Some(whole)], 1, lookup).await?;
             }
             (vec![0], &KeyValues::new(1), 1)
         } else {
-            let all = self.names.get_or_try_init(|| self.partitions.names(table, lookup)).await?;
+            let all =
+                self.names.get_or_try_init(|| self.partitions.names(table, filter, lookup)).await?;
             let may = filter.judge(&all.keys.index(table.columns.len()))?.may;
             let is_new = |row: &usize| !self.seen.lock().contains_key(row);
             let new = may.set_indices().filter(is_new).collect_vec();
@@ -73,9 +87,9 @@ impl HiveTable {
             (may.set_indices().collect(), &all.keys, all.names.len())
         };
         let seen = self.seen.lock();
-        let (rows, partitions): (Vec<_>, _) =
-            rows.into_iter().filter_map(|row| Some((row, seen.get(&row)?.clone()?))).unzip();
-        Ok(Wanted { partitions, keys: keys.take(rows)?, total })
+        let partitions =
+            rows.into_iter().filter_map(|row| Some((row, seen.get(&row)?.clone()?))).collect_vec();
+        Ok(Wanted { keys: keys.take(partitions.iter().map(|(row, _)| *row))?, partitions, total })
     }
 
     /// Lists the partitions at `rows`, and notes those that no other scan has noted meanwhile.
@@ -95,8 +109,10 @@ impl HiveTable {
             freshness: after_changes(freshness(lookup), &existing),
             root: self.table.location(),
             total,
+            grown: self.names.get().and_then(|all| all.changed),
+            is_sparks: self.table.layout.is_sparks,
         };
-        let listings = lister.list(&existing).await.map_err(store_error)?;
+        let listings = self.files(&lister, &existing, lookup).await?;
         let found =
             rows.iter().zip(&partitions).filter_map(|(row, found)| Some((*row, found.as_ref()?)));
         let empty = found.zip(&listings).filter(|(_, files)| files.is_empty());
@@ -108,6 +124,82 @@ impl HiveTable {
             seen.entry(*row).or_insert(listed.map(Arc::new));
         }
         Ok(())
+    }
+
+    /// The files that hold the rows of each partition.
+    async fn files(
+        &self,
+        lister: &Lister<'_>,
+        partitions: &[Partition],
+        lookup: &Lookup,
+    ) -> Result<Vec<Vec<Object>>> {
+        let (layout, names) = (&self.table.layout, self.names.get());
+        // The log is listed first, so that the files which it names are there to be listed.
+        let log_of_all = match names {
+            Some(_) if layout.is_sparks => lister.sink_log().await?,
+            _ => Arc::default(),
+        };
+        let listings = lister.list(partitions).await?;
+        let log = match (names, &*listings) {
+            (None, [whole]) if layout.is_sparks => &*whole.sink_log,
+            _ => &*log_of_all,
+        };
+        let log = SinkLog::read(lister.root.unwrap_or_default(), log, &lister.stores).await?;
+        if let Some((log, all)) = log.as_ref().zip(names) {
+            self.check_registered(log, all)?;
+        }
+        let others = self.partition_folders(&listings, lookup).await?;
+        let around = Surroundings { subfolders: self.subfolders, log, partitions: others };
+        let files = partitions.iter().zip(listings);
+        files.map(|(partition, it)| layout.files(&partition.location, it, &around)).collect()
+    }
+
+    /// Spark takes the partitions of a streaming query's table from its log.
+    fn check_registered(&self, log: &SinkLog, all: &PartitionNames) -> Result<()> {
+        let known: HashSet<_> = all.names.iter().map(|name| values(name)).collect();
+        let Some(folder) = log.folders().find(|folder| !known.contains(&values(folder))) else {
+            return Ok(());
+        };
+        Err(Error::unsupported("a Spark table whose partitions are not all in the metastore")
+            .with_detail(format!("A streaming query wrote \"{folder}\" of {}.", self.table.name))
+            .with_hint("Run MSCK REPAIR TABLE in Spark."))
+    }
+
+    /// Where all partitions lie, if a subfolder in `listings` may be one and would not be skipped.
+    async fn partition_folders(
+        &self,
+        listings: &[Listing],
+        lookup: &Lookup,
+    ) -> Result<HashSet<String>> {
+        let matters = self.subfolders != Some(Subfolders::Skip)
+            && listings.iter().flat_map(|listing| &listing.nested).any(|file| file.size > 0);
+        let Some(all) = self.names.get().filter(|_| matters) else { return Ok(HashSet::new()) };
+        let names = all.names.iter().map(String::as_str).collect_vec();
+        let all = self.partitions.get(&self.table, &names, lookup).await?;
+        Ok(all.iter().flatten().filter_map(|it| Stores::canonical(&it.location).ok()).collect())
+    }
+
+    /// How the columns of a partition are found, given the `faults` in its values.
+    fn matching(
+        &self,
+        format: &FileFormat,
+        faults: &[(usize, Error)],
+        usual: &Arc<ColumnMatch>,
+    ) -> Result<Arc<ColumnMatch>> {
+        let PlainTable { avro_matching, rules, .. } = self.table.as_ref();
+        match avro_matching.as_ref().filter(|_| *format == FileFormat::Avro) {
+            // An Avro schema's matching has no way to fail only the scans that want a column.
+            Some(of_avro) => match faults.iter().chain(&rules.refusals).next() {
+                Some((_, fault)) => Err(fault.clone()),
+                None => Ok(Arc::clone(of_avro)),
+            },
+            None if faults.is_empty() => Ok(Arc::clone(usual)),
+            None => {
+                let mut rules = rules.clone();
+                rules.refusals.extend_from_slice(faults);
+                Ok(Arc::new(rules.into()))
+            }
+        }
     }
 
     /// A folder may be empty because its rows have moved since the metastore named it. So that is
@@ -156,20 +248,30 @@ impl Table for HiveTable {
         let width = self.table.columns.len();
         let Wanted { partitions, keys, total } = self.wanted(filter, lookup).await?;
 
-        let by_name = Arc::new(ColumnMatch::Name);
+        let usual = Arc::new(self.table.rules.clone().into());
         let mut buckets = BucketedFiles::default();
-        let (mut listed, mut owners) = (Vec::new(), Vec::new());
-        for (row, (partition, listing)) in partitions.iter().map(Arc::as_ref).enumerate() {
+        let (mut listed, mut owners, mut faulty) = (Vec::new(), Vec::new(), Vec::new());
+        for (row, (place, found)) in partitions.iter().enumerate() {
+            let (partition, listing) = found.as_ref();
             let format = partition.encoding.format.clone()?;
             buckets.add(partition.encoding.bucketing, listing);
-            let of_avro = self.table.avro_matching.as_ref().filter(|_| format == FileFormat::Avro);
-            let constants = keys.constants(row)?;
+            let faults = self.names.get().and_then(|all| all.faults.get(place));
+            let faults = faults.map(Vec::as_slice).unwrap_or_default();
+            let matching = self.matching(&format, faults, &usual)?;
+            let mut constants = keys.constants(row)?;
+            for (column, fault) in faults {
+                if filter.columns().contains(column) {
+                    return Err(fault.clone().context(format!("table {}", self.table.name)));
+                }
+                faulty.push(*column);
+                constants = constants.iter().filter(|(of, _)| of != column).cloned().collect();
+            }
             for object in listing.iter().filter(|object| object.size > 0).cloned() {
                 owners.push(row);
                 listed.push(DataFile {
                     object,
                     format: format.clone(),
-                    matching: Arc::clone(of_avro.unwrap_or(&by_name)),
+                    matching: Arc::clone(&matching),
                     rows: None,
                     constants: Arc::clone(&constants),
                     all_rows_match: false,
@@ -183,7 +285,11 @@ impl Table for HiveTable {
         let files = judged.filter(|(_, may, _)| *may);
         let files =
             files.map(|(file, _, all)| DataFile { all_rows_match: all, ..file }).collect_vec();
-        let index = keys.take(verdicts.may.set_indices().map(|file| owners[file]))?.index(width);
+        let mut index =
+            keys.take(verdicts.may.set_indices().map(|file| owners[file]))?.index(width);
+        for column in faulty {
+            index.columns[column] = None;
+        }
 
         let mut pruning = Vec::new();
         if !self.table.keys().is_empty() {

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Fields};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use lakegate_catalog::prune::{Bounds, ColumnBounds, Filter};
-use lakegate_catalog::{ColumnMatch, DataFile, FieldIdentity};
+use lakegate_catalog::{ColumnMatch, DataFile, FieldIdentity, NameRules};
 use lakegate_sql::number::from_fixed_point;
 use lakegate_sql::types::{Column, Type};
 use lakegate_sql::{Error, Result};
@@ -49,6 +49,34 @@ impl Wanted {
             members: Members::All,
         }
     }
+
+    /// Finds it, as the table's column with this index, among a file's fields.
+    fn find_by(
+        &self,
+        rules: &NameRules,
+        index: usize,
+        fields: &Fields,
+    ) -> Result<Source<Conversion>> {
+        if let Some((_, refusal)) = rules.refusals.iter().find(|(of, _)| *of == index) {
+            return Err(refusal.clone());
+        }
+        let Column { name, ty, .. } = &self.column;
+        let is_unnamed = fields.iter().all(|field| field.name().starts_with("_col"));
+        let source = match rules.positions.filter(|_| is_unnamed) {
+            Some(most) if fields.len() > most => {
+                return Err(corrupt("its fields have no names, and outnumber the table's columns"));
+            }
+            Some(_) => match fields.get(index) {
+                Some(field) => find(field.name(), &[], ty, None, fields)?,
+                None => Source::Constant(ScalarValue::try_new_null(&ty.storage())?),
+            },
+            None => find(name, &self.namesakes, ty, None, fields)?,
+        };
+        match (source, rules.defaults.iter().find(|(of, _)| *of == index)) {
+            (Source::Constant(_), Some((_, default))) => Ok(Source::Constant(default.clone()?.0)),
+            (source, _) => Ok(source),
+        }
+    }
 }
 
 /// The wanted columns, matched with one file's fields. Iceberg's ids are read from each field's
@@ -76,11 +104,12 @@ impl Adapter {
         }
         let source = |wanted: &Wanted| {
             let Wanted { column, identity, .. } = wanted;
-            let source = match &wanted.constant {
-                Some(value) => Source::Constant(value.clone()),
-                None => {
-                    find(&column.name, &wanted.namesakes, &column.ty, identity.as_ref(), fields)?
+            let source = match (&wanted.constant, matching, wanted.index) {
+                (Some(value), ..) => Source::Constant(value.clone()),
+                (None, ColumnMatch::NameWith(rules), Some(index)) => {
+                    wanted.find_by(rules, index, fields)?
                 }
+                _ => find(&column.name, &wanted.namesakes, &column.ty, identity.as_ref(), fields)?,
             };
             Ok(match source {
                 Source::Field(field, mut conversion) => {

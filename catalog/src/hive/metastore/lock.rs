@@ -111,7 +111,7 @@ impl Lock {
         let lockid = self.request.id.ok_or_else(|| self.lost())?;
         let (metastore, meter) = (&self.request.metastore, Meter::default());
         metastore
-            .call(&meter, &|client| {
+            .call(&meter, &|client, _| {
                 let request = CheckLockRequest { lockid, ..CheckLockRequest::default() };
                 async move {
                     Ok(Ok(match client.check_lock(request).await? {
@@ -128,7 +128,7 @@ impl Lock {
     pub(in crate::hive) async fn renew(&self) -> Result<()> {
         let (Request { metastore, id, .. }, meter) = (&self.request, Meter::default());
         let is_held = metastore
-            .call(&meter, &|client| {
+            .call(&meter, &|client, _| {
                 let request = HeartbeatRequest { lockid: *id, txnid: Some(0) };
                 async move { Ok(Ok(is_ok(&client.heartbeat(request).await?))) }.boxed()
             })
@@ -164,7 +164,7 @@ impl Request {
         let id = if self.id.is_some() { self.id } else { self.find().await? };
         let Some(lockid) = id else { return Ok(false) };
         self.metastore
-            .call(&Meter::default(), &|client| {
+            .call(&Meter::default(), &|client, _| {
                 async move { Ok(Ok(is_ok(&client.unlock(UnlockRequest { lockid }).await?))) }
                     .boxed()
             })
@@ -190,7 +190,7 @@ impl Request {
     async fn find(&self) -> Result<Option<i64>> {
         let locks = self
             .metastore
-            .call(&Meter::default(), &|client| {
+            .call(&Meter::default(), &|client, _| {
                 let (database, table) = names(&self.table);
                 let request = ShowLocksRequest {
                     dbname: Some(database),

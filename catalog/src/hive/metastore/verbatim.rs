@@ -61,6 +61,11 @@ impl Struct {
         T::decode(&mut TBinaryProtocol::new(&mut self.encode(), false))
     }
 
+    /// The ids of the fields that it has.
+    pub(super) fn ids(&self) -> impl Iterator<Item = i16> {
+        self.0.keys().copied()
+    }
+
     /// The struct in a field, which is empty if there is none.
     pub(super) fn inner(&self, id: i16) -> Result<Self> {
         match self.0.get(&id) {
