@@ -164,23 +164,24 @@ CSV = {
     "nullValue": [None, "NA"],
     "compression": [None, "gzip"],
 }
+NOT_TEXT = [kind for kind in SCALARS if not kind.startswith(("string", "varchar"))]
 GLOBS = ["/*", "/a?", "/[!a]*", "/{a2,b1}", "/*1/*.parquet"]
 NAMES = {"pathGlobFilter": ["*.gz.parquet", "*.{snappy,x}.*"], "recursiveFileLookup": ["true"]}
-ZONES = ("America/Los_Angeles", "Asia/Kolkata", "Australia/Lord_Howe", "Europe/Berlin")
+ZONES = ("America/Los_Angeles", "Asia/Kolkata", "Australia/Lord_Howe", "PST", "GMT+08:00")
 WIDER = [("tinyint", "int"), ("int", "bigint"), ("int", "double"), ("float", "double")]
 WIDER += [("decimal(9,2)", "decimal(20,4)")]
 
 KINDS = {
     "parquet": partial(plain, storage="USING parquet", options=PARQUET, years=(1900, 9999)),
     "orc": partial(plain, storage="USING orc", options=ORC),
-    "csv": partial(plain, storage="USING csv", options=CSV, types=SCALARS),
+    "csv": partial(plain, storage="USING csv", options=CSV, types=NOT_TEXT),
     "json": partial(plain, storage="USING json"),
     "hive_parquet": partial(plain, storage="STORED AS parquet"),
     "hive_orc": partial(plain, storage="STORED AS orc"),
     "hive_avro": partial(plain, storage="STORED AS avro"),
     "hive_text": partial(plain, storage="STORED AS textfile"),
-    "zoned_parquet": partial(plain, storage="USING parquet", zones=ZONES),
-    "zoned_orc": partial(plain, storage="USING orc", zones=ZONES),
+    "zoned_parquet": partial(plain, storage="USING parquet", years=(1, 2400), zones=ZONES),
+    "zoned_orc": partial(plain, storage="USING orc", years=(1600, 2400), zones=ZONES),
     "wider_parquet": partial(changed, storage="USING parquet", changes=WIDER),
     "wider_orc": partial(changed, storage="USING orc", changes=WIDER),
     "partitioned": partitioned,

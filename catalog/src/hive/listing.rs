@@ -107,8 +107,9 @@ impl Lister<'_> {
             return Ok(listing);
         }
         let on_disk = on_disk(folder).await?;
+        // A metastore makes an empty folder for a table even if its name is a glob.
         if let Some((base, pattern)) = Glob::split(folder)
-            && matches!(on_disk, None | Some(OnDisk::Nothing))
+            && on_disk != Some(OnDisk::File)
         {
             match self.matches(base, &Glob::new(pattern)?).await? {
                 Some(matches) => return Ok(matches),
