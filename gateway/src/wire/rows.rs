@@ -5,8 +5,9 @@ use arrow::buffer::NullBuffer;
 use bytes::BufMut;
 use futures::TryStreamExt;
 use lakegate_sql::bind::OutputColumn;
+use lakegate_sql::types::Type;
 use lakegate_sql::values::{self, Encoder, Format};
-use lakegate_sql::{Context, Error, Result};
+use lakegate_sql::{Context, Error, Result, error};
 use pgwire::messages::copy::{CopyDone, CopyOutResponse};
 
 use super::output::{Output, with_length};
@@ -59,7 +60,11 @@ impl Output {
             CopyFormat::Delimited(format) => {
                 if format.header {
                     self.send_with(b'd', |out| {
-                        format.write_header(&rows.columns, out);
+                        let mut header = Vec::new();
+                        format.write_header(&rows.columns, &mut header);
+                        out.extend(
+                            String::from_utf8_lossy(&header).replace('\0', "\u{fffd}").bytes(),
+                        );
                         Ok(())
                     })?;
                 }
@@ -109,6 +114,52 @@ impl Output {
     }
 }
 
+/// An encoder that refuses a NUL in text. Files may hold one, but PostgreSQL never sends one, so
+/// clients take it for the end of the value.
+fn checked_encoder<'a>(
+    array: &'a dyn Array,
+    column: &'a OutputColumn,
+    format: Format,
+    context: &'a Context,
+) -> Result<Encoder<'a>> {
+    let OutputColumn { name, ty, .. } = column;
+    let encode = values::encoder(array, ty, format, context)?;
+    if !holds_text(ty) {
+        return Ok(encode);
+    }
+    // The binary forms of these have zeros of their own, so their text is looked at.
+    let is_composite = matches!(ty, Type::Array(_) | Type::Record(_));
+    let text = (format == Format::Binary && is_composite)
+        .then(|| values::encoder(array, ty, Format::Text, context))
+        .transpose()?;
+    Ok(Box::new(move |row, out| {
+        let start = out.len();
+        text.as_ref().unwrap_or(&encode)(row, out)?;
+        if out[start..].contains(&0) {
+            let hint = "Remove it with regexp_replace(value, '\\x00', '', 'g').";
+            return Err(error!(
+                CharacterNotInRepertoire,
+                "a value of column \"{name}\" holds a NUL character"
+            )
+            .with_hint(hint));
+        }
+        if text.is_some() {
+            out.truncate(start);
+            encode(row, out)?;
+        }
+        Ok(())
+    }))
+}
+
+fn holds_text(ty: &Type) -> bool {
+    match ty.innermost() {
+        Type::Record(fields) => fields.iter().any(|(_, ty)| holds_text(ty)),
+        scalar => {
+            matches!(scalar, Type::Text | Type::Varchar | Type::Bpchar | Type::Name | Type::Json)
+        }
+    }
+}
+
 impl<'a> Cells<'a> {
     fn new(
         batch: &'a RecordBatch,
@@ -121,7 +172,7 @@ impl<'a> Cells<'a> {
         }
         let mut cells = Vec::with_capacity(columns.len());
         for ((array, column), format) in batch.columns().iter().zip(columns).zip(formats) {
-            let encoder = values::encoder(array.as_ref(), &column.ty, *format, context)?;
+            let encoder = checked_encoder(array.as_ref(), column, *format, context)?;
             cells.push((array.logical_nulls(), encoder));
         }
         Ok(Self(cells))
