@@ -10,6 +10,10 @@ use crate::blocks::SMALL_OBJECT;
 use crate::transport::odd_keys;
 use crate::{StoreError, StoreErrorKind, Weigh};
 
+/// Stands in a listed key such as `a//b`, which is not the object `a/b`. Being a control character,
+/// it has the key refused by whatever would read or delete it.
+const EMPTY_SEGMENT: &str = "\u{7f}";
+
 /// An object, as a listing or a manifest describes it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Object {
@@ -80,6 +84,7 @@ pub(crate) struct Location {
 impl Location {
     pub(crate) fn parse(text: &str) -> Result<Self, StoreError> {
         let refuse = |reason: &str| {
+            let text = text.replace(EMPTY_SEGMENT, "");
             StoreError::new(StoreErrorKind::Unsupported, format!("location \"{text}\" {reason}"))
         };
         let name = |name: &str| {
@@ -111,8 +116,9 @@ impl Location {
             }
             None => return Err(refuse("is neither an s3:// address nor an absolute path")),
         };
-        // `Path::from` would escape the key a second time.
-        let key = Path::parse(key.trim_matches('/')).map_err(|_| {
+        // Hadoop and file systems take `a//b` for `a/b`. `Path::from` would escape the key again.
+        let segments: Vec<_> = key.split('/').filter(|segment| !segment.is_empty()).collect();
+        let key = Path::parse(segments.join("/")).map_err(|_| {
             refuse("is not supported: it has an empty or dot segment, or a control character")
         })?;
         Ok(Self { text: text.trim_end_matches('/').into(), store, key })
@@ -135,7 +141,9 @@ impl Location {
 
     pub(crate) fn inner_path(&self, path: &Path) -> Option<String> {
         let inner = path.as_ref().strip_prefix(self.key.as_ref())?.trim_start_matches('/');
-        Some(odd_keys::reveal(inner)).filter(|inner| !inner.is_empty())
+        let inner = odd_keys::reveal(inner);
+        let marked = |part| if part == "/" { [EMPTY_SEGMENT, part] } else { ["", part] };
+        (!inner.is_empty()).then(|| inner.split_inclusive('/').flat_map(marked).collect())
     }
 }
 
@@ -150,6 +158,7 @@ mod tests {
         for (text, store, key) in [
             ("s3a://lake/t/p=a%2Fb/é +.txt", s3(), "t/p=a%2Fb/é +.txt"),
             ("s3://lake", s3(), ""),
+            ("s3a://lake/t//data///f", s3(), "t/data/f"),
             ("gs://lake/t", Store::Gcs { bucket: "lake".into() }, "t"),
             ("abfss://lake@firm.dfs.core.windows.net/t/", azure, "t"),
             ("file:/data/t/", Store::Local, "data/t"),
