@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lakegate_sql::Result;
 
+use super::metadata::Snapshot;
 use crate::format::avro::{Container, Cursor, Shape, malformed};
 
 /// The ids of the fields that are read, for writers that leave ids out.
@@ -48,6 +49,27 @@ pub(super) struct Summary {
     pub(super) upper: Option<Box<[u8]>>,
 }
 
+/// What a snapshot's summary says that it holds.
+pub(super) struct Totals {
+    data_files: Option<u64>,
+    rows: Option<u64>,
+    delete_files: Option<u64>,
+    deletes: Option<u64>,
+}
+
+impl Totals {
+    pub(super) fn of(snapshot: &Snapshot) -> Self {
+        let total = |name: &str| snapshot.reported(&format!("total-{name}"));
+        let deletes = total("position-deletes").zip(total("equality-deletes"));
+        Self {
+            data_files: total("data-files"),
+            rows: total("records"),
+            delete_files: total("delete-files"),
+            deletes: deletes.and_then(|(positions, keys)| positions.checked_add(keys)),
+        }
+    }
+}
+
 impl ManifestList {
     pub(super) fn parse(content: &[u8]) -> Result<Self> {
         let mut manifests = Vec::new();
@@ -62,6 +84,31 @@ impl ManifestList {
         })?;
         manifests.shrink_to_fit();
         Ok(Self(manifests))
+    }
+
+    /// Refuses a list that lacks files of its snapshot: one that is cut between two blocks is still
+    /// valid Avro. Writers do miscount, so a list that has all the rows is believed.
+    pub(super) fn checked(self, totals: &Totals) -> Result<Self> {
+        for (kind, holds_deletes, files, rows) in [
+            ("data", false, totals.data_files, totals.rows),
+            ("delete", true, totals.delete_files, totals.deletes),
+        ] {
+            let sum = |count: fn(&Listed) -> Option<u64>| {
+                let mut manifests = self.0.iter().filter(|it| it.holds_deletes == holds_deletes);
+                manifests.try_fold(0_u64, |sum, listed| sum.checked_add(count(listed)?))
+            };
+            let listed = sum(|it| Some(it.live_files()? as u64));
+            let has_all_rows =
+                sum(Listed::live_rows).zip(rows).is_some_and(|(has, all)| has >= all);
+            if let Some((listed, files)) = listed.zip(files).filter(|(listed, all)| listed < all)
+                && !has_all_rows
+            {
+                return Err(malformed(format!(
+                    "it is truncated or damaged: it has {listed} of its snapshot's {files} {kind} files"
+                )));
+            }
+        }
+        Ok(self)
     }
 
     pub(super) fn memory(&self) -> usize {
@@ -81,6 +128,10 @@ impl Listed {
     /// How many of its files are part of the snapshot.
     pub(super) fn live_files(&self) -> Option<usize> {
         usize::try_from(self.files[0]?.checked_add(self.files[1]?)?).ok()
+    }
+
+    fn live_rows(&self) -> Option<u64> {
+        u64::try_from(self.rows[0]?.checked_add(self.rows[1]?)?).ok()
     }
 
     /// Reads the field that the specification gives this id.

@@ -9,7 +9,7 @@ use lakegate_sql::{AsOf, Error, Result};
 
 use super::MetadataCache;
 use super::manifest::{Entry, FILE_PATH, Manifest};
-use super::manifest_list::{Listed, ManifestList};
+use super::manifest_list::{Listed, ManifestList, Totals};
 use super::metadata::{Metadata, Snapshot};
 use super::partition::{PartitionField, PartitionSpec};
 use super::schema::Schema;
@@ -73,11 +73,8 @@ impl Version {
         }
         match (&snapshot.manifest_list, &snapshot.manifests) {
             (Some(location), _) => {
-                let has_files = snapshot.reported("total-data-files").is_some_and(|n| n > 0);
-                let decode = move |content: &[u8]| match ManifestList::parse(content)? {
-                    list if list.0.is_empty() && has_files => Err(truncated()),
-                    list => Ok(list),
-                };
+                let totals = Totals::of(snapshot);
+                let decode = move |content: &[u8]| ManifestList::parse(content)?.checked(&totals);
                 self.cache.file(stores, location.as_str().into(), decode).await
             }
             (None, Some(paths)) => {
