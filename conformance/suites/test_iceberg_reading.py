@@ -400,6 +400,53 @@ def test_a_damaged_file_fails_the_query_with_its_path(iceberg, victim, damage):
     assert iceberg.ids() == [2]
 
 
+@pytest.mark.parametrize("kind", ["data", "delete"])
+def test_a_manifest_list_must_have_its_snapshots_files(iceberg, kind):
+    table = iceberg.table({"id": "int"})
+    (file,) = table.append([{"id": 1}, {"id": 2}])
+    if kind == "data":
+        table.append([{"id": 3}])
+    else:
+        table.commit(table.position_deletes((file, [0])))
+        table.metadata["snapshots"][1]["summary"]["total-delete-files"] = "1"
+    shorter, longer = (Path(it["manifest-list"]) for it in table.metadata["snapshots"])
+    longer.write_bytes(shorter.read_bytes())
+    with pytest.raises(DataCorrupted, match=rf"{longer.name}.*snapshot's \d {kind} files"):
+        iceberg.db.execute("SELECT count(*) FROM t")
+
+
+def test_a_miscount_of_files_is_forgiven_if_all_rows_are_there(iceberg):
+    table = iceberg.table({"id": "int"})
+    table.append([{"id": 1}])
+    table.metadata["snapshots"][0]["summary"]["total-data-files"] = "2"
+    assert iceberg.ids() == [1]
+
+
+def test_doubled_slashes_name_the_same_files(iceberg):
+    table = iceberg.table({"id": "int"})
+    (file,) = table.data([{"id": 1}, {"id": 2}])
+    file.entry["file_path"] = file.entry["file_path"].replace("/data/", "//data//")
+    table.commit(file)
+    table.commit(table.position_deletes((file, [0])))
+    snapshot = table.metadata["snapshots"][-1]
+    snapshot["manifest-list"] = snapshot["manifest-list"].replace("/metadata/", "//metadata/")
+    assert iceberg.ids() == [2]
+
+
+@pytest.mark.parametrize("lacking", ["operation", "summary"])
+def test_a_snapshot_needs_no_operation(embedded, lacking):
+    embedded.db.execute("CREATE TABLE t AS SELECT 1 AS id")
+    path = Path(embedded.pyiceberg("t").metadata_location.removeprefix("file://"))
+    metadata = json.loads(path.read_text())
+    (snapshot,) = metadata["snapshots"]
+    del (snapshot if lacking == "summary" else snapshot["summary"])[lacking]
+    path.write_text(json.dumps(metadata))
+    embedded.db.execute("CALL system.flush_cache()")
+    assert embedded.rows("TABLE t") == [(1,)]
+    embedded.db.execute("INSERT INTO t VALUES (2)")
+    assert embedded.rows("SELECT sum(id) FROM t") == [(3,)]
+
+
 def test_a_manifest_of_an_unknown_spec_is_an_error(iceberg):
     table = iceberg.table({"id": "int"}, "id")
     table.append([{"id": 1}])

@@ -12,6 +12,9 @@ import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 
+from harness.parquet import with_footer
+from harness.writing import duckdb
+
 ROWS = 200_000
 
 
@@ -130,10 +133,10 @@ def write_orc_in_zone(file, times, zone, compression="uncompressed"):
     file.write_bytes(length.sub(lambda old: bytes([old[0][0] + len(zone) - 3]), content, count=1))
 
 
-def mark_orc_as_from_java(file):
+def mark_orc_as_from_java(file, calendar=1):
     """Adds a writer and a calendar to the footer, whose length is the postscript's first field."""
     content = file.read_bytes()
-    cut, added = len(content) - 1 - content[-1], b"\x48\x00\x58\x01"
+    cut, added = len(content) - 1 - content[-1], b"\x48\x00\x58%c" % calendar
     script = bytes([content[cut], content[cut + 1] + len(added)]) + content[cut + 2 :]
     file.write_bytes(content[:cut] + added + script)
 
@@ -171,6 +174,96 @@ def test_an_unknown_orc_zone_is_refused_only_for_timestamps(lake, tmp_path):
     assert rows(db, "SELECT id FROM t ORDER BY id") == [(0,), (1,), (2,)]
     with pytest.raises(psycopg.errors.FeatureNotSupported, match=r"t\.orc.*Mars/Olympus"):
         db.execute("SELECT at FROM t")
+
+
+def test_orc_from_java_is_julian_unless_it_says_otherwise(lake, tmp_path):
+    pyarrow.orc.write_table(pa.table({"d": [date(1000, 1, 6)]}), tmp_path / "t.orc")
+    mark_orc_as_from_java(tmp_path / "t.orc", calendar=0)
+    assert rows(lake.connect(), "SELECT d FROM t WHERE d < '1000-01-02'") == [(date(1000, 1, 1),)]
+
+
+def test_orc_decimals_of_hive_0_11_have_no_declared_digits(lake, tmp_path):
+    file = tmp_path / "t.orc"
+    pyarrow.orc.write_table(pa.table({"n": pa.array([Decimal("1.25")], pa.decimal128(9, 2))}), file)
+    file.write_bytes(file.read_bytes().replace(b"\x28\x09\x30\x02", b"\x28\x00\x30\x00"))
+    assert rows(lake.connect(), "SELECT n::text FROM t") == [("1.2500000000",)]
+
+
+def test_duckdbs_intervals_and_infinities(lake, tmp_path):
+    duckdb().execute(f"""
+        COPY (SELECT d::date AS d, d::timestamp AS at, i::interval AS i, [i::interval] AS list
+              FROM (VALUES ('-infinity', '14 months 2 days 3 ms'), ('2024-01-01', NULL),
+                           ('infinity', '30 hours')) v(d, i))
+        TO '{tmp_path}/t.parquet'""")
+    db = lake.connect()
+    assert rows(db, "SELECT d::text, at::text, i::text, list[1] = i FROM t ORDER BY t.d") == [
+        ("-infinity", "-infinity", "1 year 2 mons 2 days 00:00:00.003", True),
+        ("2024-01-01", "2024-01-01 00:00:00", None, None),
+        ("infinity", "infinity", "30:00:00", True),
+    ]
+    assert rows(db, "SELECT count(*) FROM t WHERE d = '-infinity' AND at = '-infinity'") == [(1,)]
+    assert rows(db, "SELECT min(d)::text, min(at)::text FROM t") == [("-infinity", "-infinity")]
+
+
+def test_decimals_of_more_than_38_digits(lake):
+    values = [Decimal("-1.50"), Decimal("9" * 70 + ".25")]
+    lake.write("t.parquet", {"n": pa.array(values, pa.decimal256(76, 2))})
+    assert rows(lake.connect(), "SELECT n FROM t WHERE n > -2 ORDER BY n") == [(n,) for n in values]
+
+
+def test_more_row_groups_than_16_bits_count(lake):
+    lake.write("t.parquet", {"n": range(33_000)}, row_group_size=1, compression="none")
+    query = "SELECT n FROM t WHERE n IN (0, 32766, 32767, 32999) ORDER BY n"
+    assert rows(lake.connect(), query) == [(0,), (32766,), (32767,), (32999,)]
+
+
+@pytest.mark.parametrize("flags", [b"\x12\x11", b"\x11\x12"])
+def test_bounds_that_are_not_exact_answer_nothing(lake, flags):
+    file = lake.write("t.parquet", {"n": [10, 20]})
+    least, greatest, below, above = (n.to_bytes(8, "little") for n in (10, 20, 0, 99))
+    exact = greatest + b"\x18\x08" + least + b"\x11\x11"
+    loose = (above, least) if flags[0] == 0x12 else (greatest, below)
+    file.write_bytes(with_footer(file.read_bytes(), exact, b"\x18\x08".join(loose) + flags))
+    assert rows(lake.connect(), "SELECT min(n), max(n) FROM t") == [(10, 20)]
+
+
+def test_a_dictionary_offset_of_zero_means_none(lake):
+    file = lake.write("t.parquet", {"n": [5, 6]}, use_dictionary=False)
+    # The offset of the first page, 4, is followed by the statistics.
+    file.write_bytes(with_footer(file.read_bytes(), b"\x26\x08\x3c", b"\x26\x08\x26\x00\x1c"))
+    assert rows(lake.connect(), "SELECT n::text FROM t ORDER BY 1") == [("5",), ("6",)]
+
+
+def test_a_footer_may_leave_its_row_count_at_zero(lake):
+    file = lake.write("t.parquet", {"n": [1, 2, 3]})
+    file.write_bytes(with_footer(file.read_bytes(), b"\x16\x06\x19\x1c", b"\x16\x00\x19\x1c"))
+    assert pq.read_metadata(file).num_rows == 0
+    assert rows(lake.connect(), "SELECT count(*), sum(n) FROM t") == [(3, 6)]
+
+
+@pytest.mark.parametrize("footer", ["encrypted", "plain"])
+def test_an_encrypted_file_is_refused_by_name(lake, footer):
+    file = lake.write("t.parquet", {"n": [1]})
+    content = file.read_bytes()
+    # After the orders of the columns comes the algorithm, here AES_GCM_V1.
+    signed = with_footer(content, b"\x1c\0\0\0", b"\x1c\0\0\x1c\x1c\0\0\0")
+    file.write_bytes(signed if footer == "plain" else content[:-4] + b"PARE")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match=r"encrypted Parquet.*t\.parquet"):
+        rows(lake.connect(), "SELECT * FROM t")
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_nul_in_text_is_never_sent(lake, binary):
+    lake.write("t.parquet", {"id": [1, 2], "s": ["a\0b", "fine"]})
+    db = lake.connect()
+    for value in ("s", "s::varchar(9)", "ARRAY[s]", "ROW(id, s)"):
+        with pytest.raises(psycopg.errors.CharacterNotInRepertoire, match="NUL"):
+            db.execute(f"SELECT {value} FROM t", binary=binary)
+    copying = f"COPY t TO STDOUT (FORMAT {'binary' if binary else 'csv'})"
+    with pytest.raises(psycopg.errors.CharacterNotInRepertoire), db.cursor().copy(copying) as copy:
+        list(copy)
+    cleaned = r"SELECT ARRAY[regexp_replace(s, '\x00', '', 'g')] FROM t ORDER BY id"
+    assert db.execute(cleaned, binary=binary).fetchall() == [(["ab"],), (["fine"],)]
 
 
 def test_members_of_a_null_struct_are_null(lake):

@@ -3,6 +3,7 @@
 pub mod avro;
 mod codec;
 pub mod orc;
+pub mod parquet;
 mod records;
 mod scalar;
 mod text;
@@ -11,9 +12,11 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use bytes::Bytes;
 pub use codec::Codec;
 use lakegate_cache::{Object, Stores};
+use lakegate_sql::types::Type;
 use lakegate_sql::{Error, Result, error};
 pub use records::{Field, Records, start_of_text};
 pub use scalar::Notation;
@@ -54,6 +57,37 @@ impl FileFormat {
             },
         }
     }
+}
+
+/// What it takes to read a file of a Hive table as that table's engine does.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct HiveRules {
+    /// Whether Spark made the table with `USING`, and so writes it without Hive's SerDes.
+    pub is_sparks: bool,
+    /// The zone in which the timestamps of Parquet files were written, if they name none.
+    pub parquet_time_zone: Option<Arc<str>>,
+}
+
+/// The type of the column that a file's field makes.
+pub(crate) fn column_type(field: &arrow::datatypes::Field) -> Option<Type> {
+    Type::of_file_field(field).or_else(|| {
+        Some(match field.data_type() {
+            DataType::Duration(_) | DataType::Interval(_) => Type::Interval,
+            DataType::Decimal256(..) => Type::NUMERIC,
+            // Scans refuse it by name, so it costs only the queries that read it.
+            DataType::Union(..) => Type::Jsonb,
+            DataType::List(item) | DataType::LargeList(item) => Type::lake_list(column_type(item)?),
+            DataType::Struct(fields) => {
+                let members = fields.iter().map(|it| Some((it.name().clone(), column_type(it)?)));
+                Type::lake_struct(members.collect::<Option<Vec<_>>>()?)
+            }
+            DataType::Map(entries, _) => {
+                let DataType::Struct(pair) = entries.data_type() else { return None };
+                Type::lake_map(column_type(pair.first()?)?, column_type(pair.get(1)?)?)
+            }
+            _ => return None,
+        })
+    })
 }
 
 /// The failure of a file that is damaged, cut short or of another format.

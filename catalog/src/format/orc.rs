@@ -29,6 +29,14 @@ const CPP_WRITER: u32 = 1;
 /// The writer version of ORC 1.4 to 1.5.5 for Java, of which Spark 2.4 has one.
 const WRONG_DECIMAL_BOUNDS: u32 = 6;
 
+/// The version of the format whose short decimals are encoded as integers.
+const UNRELEASED_VERSION: [u32; 2] = [1, 9999];
+
+/// The precision and scale that ORC for Java reads Hive 0.11's decimals with, which have none.
+const DEFAULT_DIGITS: (u32, u32) = (38, 10);
+/// The length of a compression chunk, where the choice is ours.
+const CHUNK_BYTES: usize = 1 << 16;
+
 /// An ORC file's description.
 #[derive(Debug)]
 pub struct OrcFooter {
@@ -36,7 +44,7 @@ pub struct OrcFooter {
     pub metadata: FileMetadata,
     /// The fields, with Iceberg's ids and types where the file has them.
     pub schema: SchemaRef,
-    /// Whether days before October 1582 are counted by the Julian calendar, as Spark's are.
+    /// Whether days before October 1582 are counted by the Julian calendar, as Hive's and Spark's are.
     pub is_julian: bool,
     /// Whether its timestamps may have negative fractions, as pyarrow gives those before 1970.
     pub may_have_negative_nanos: bool,
@@ -71,12 +79,17 @@ impl OrcFooter {
         }
 
         let start = file.size - tail.len() as u64;
-        let mut tail = OrcParts { size: file.size, parts: vec![(start, tail)] };
+        let tail = OrcParts { size: file.size, parts: vec![(start, tail)] };
         let (metadata, footer) = guard_orc(file, || {
-            let metadata = read_metadata(&mut tail)?;
+            let statistics = tail.get_bytes(file.size - length, script.metadata_length())?;
+            let encoded = tail.get_bytes(file.size - footer_length, script.footer_length())?;
+            let mut metadata = metadata_of(&statistics, &encoded, &script)?;
             // orc-rust drops the attributes of types, so the footer is decoded once more.
-            let footer = tail.get_bytes(file.size - footer_length, script.footer_length())?;
-            let footer: proto::Footer = decode_orc_message(footer, &metadata)?;
+            let mut footer: proto::Footer = decode_orc_message(encoded, &metadata)?;
+            if give_decimals_digits(&mut footer) {
+                let encoded = stored(footer.encode_to_vec(), &metadata);
+                metadata = metadata_of(&statistics, &encoded, &script)?;
+            }
             Ok((metadata, footer))
         })?;
         if footer.encryption.is_some() {
@@ -86,7 +99,22 @@ impl OrcFooter {
             )));
         }
         let fields = guard_orc(file, || Ok(children(&footer.types, &footer.types[0])))?;
-        let is_julian = footer.calendar() == CalendarKind::JulianGregorian;
+        let is_short_decimal =
+            |ty: &proto::Type| ty.kind() == Kind::Decimal && ty.precision() <= 18;
+        if script.version == UNRELEASED_VERSION && footer.types.iter().any(is_short_decimal) {
+            return Err(Error::unsupported(format!(
+                "a decimal of ORC's unreleased version 2, as in \"{}\",",
+                file.location
+            )));
+        }
+        // Iceberg hands ORC its own days, whatever calendar the library then declares.
+        let is_icebergs =
+            fields.iter().any(|it| it.metadata().contains_key(PARQUET_FIELD_ID_META_KEY));
+        let is_julian = !is_icebergs
+            && match footer.calendar() {
+                CalendarKind::UnknownCalendar => footer.writer() == JAVA_WRITER,
+                declared => declared == CalendarKind::JulianGregorian,
+            };
         let mut times = footer.statistics.iter().flat_map(|column| &column.timestamp_statistics);
         let may_have_negative_nanos =
             footer.writer() == CPP_WRITER && times.any(|times| times.minimum_utc() <= 0);
@@ -98,11 +126,6 @@ impl OrcFooter {
             tail,
             writer: (footer.writer(), script.writer_version()),
         })
-    }
-
-    /// Whether ORC's library for Java wrote it, as under Hive and Spark.
-    pub fn is_from_java(&self) -> bool {
-        self.writer.0 == JAVA_WRITER
     }
 
     /// Whether its bounds on strings or decimals can be trusted. Hive 0.13's cannot, nor can some
@@ -130,6 +153,43 @@ pub fn decode_orc_message<T: Message + Default>(bytes: Bytes, file: &FileMetadat
     let mut plain = Vec::new();
     Decompressor::new(bytes, file.compression(), Vec::new()).read_to_end(&mut plain)?;
     Ok(T::decode(plain.as_slice())?)
+}
+
+/// What orc-rust makes of a file that ends in these. It demands the length of the stripes'
+/// statistics, which Hive 0.11 left out.
+fn metadata_of(
+    statistics: &[u8],
+    footer: &[u8],
+    script: &proto::PostScript,
+) -> Outcome<FileMetadata> {
+    let script = proto::PostScript {
+        metadata_length: Some(statistics.len() as u64),
+        footer_length: Some(footer.len() as u64),
+        ..script.clone()
+    };
+    let script = script.encode_to_vec();
+    let end = [statistics, footer, &script, &[u8::try_from(script.len())?]].concat();
+    Ok(read_metadata(&mut OrcParts { size: end.len() as u64, parts: vec![(0, end.into())] })?)
+}
+
+/// Says whether any lacked them.
+fn give_decimals_digits(footer: &mut proto::Footer) -> bool {
+    let mut has_changed = false;
+    for ty in footer.types.iter_mut().filter(|ty| ty.kind() == Kind::Decimal && ty.precision() == 0)
+    {
+        (ty.precision, ty.scale) = (Some(DEFAULT_DIGITS.0), Some(DEFAULT_DIGITS.1));
+        has_changed = true;
+    }
+    has_changed
+}
+
+/// `plain` as it would lie in `file`, had compression gained nothing.
+pub fn stored(plain: Vec<u8>, file: &FileMetadata) -> Vec<u8> {
+    if file.compression().is_none() {
+        return plain;
+    }
+    let header = |chunk: &[u8]| ((chunk.len() as u32) << 1 | 1).to_le_bytes();
+    plain.chunks(CHUNK_BYTES).flat_map(|chunk| [&header(chunk)[..3], chunk].concat()).collect()
 }
 
 /// The postscript, and its length with the byte that gives it.

@@ -10,6 +10,7 @@ use chrono::DateTime;
 use flate2::read::MultiGzDecoder;
 use lakegate_sql::{AsOf, Error, Result, error};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value as Json;
 
 use super::declared::{self, DeclaredTypes};
 use super::partition::{PartitionField, PartitionSpec};
@@ -17,6 +18,9 @@ use super::schema::{Field, NAME_MAPPING, NameMapping, Schema};
 use crate::format::avro::malformed;
 
 const NEWEST_FORMAT_VERSION: u32 = 3;
+
+/// Stands for an operation that a summary lacks, as in Iceberg's own library: it promises the least.
+const UNKNOWN_OPERATION: &str = "overwrite";
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -118,6 +122,19 @@ pub(super) fn inflate(content: &[u8]) -> Result<Cow<'_, [u8]>> {
     Ok(Cow::Owned(inflated))
 }
 
+/// A metadata file's JSON with an operation in each snapshot, which the iceberg crate demands.
+pub(super) fn with_operations(json: &[u8]) -> serde_json::Result<Json> {
+    let mut table: Json = serde_json::from_slice(json)?;
+    let snapshots = table.get_mut("snapshots").and_then(Json::as_array_mut);
+    for snapshot in snapshots.into_iter().flatten().filter_map(Json::as_object_mut) {
+        let summary = snapshot.entry("summary").or_insert(Json::Null);
+        if (summary.is_object() || summary.is_null()) && summary["operation"].is_null() {
+            summary["operation"] = UNKNOWN_OPERATION.into();
+        }
+    }
+    Ok(table)
+}
+
 impl Metadata {
     /// Reads JSON, which may be gzipped.
     pub(super) fn parse(content: &[u8]) -> Result<Self> {
@@ -198,7 +215,7 @@ impl Metadata {
 }
 
 impl Snapshot {
-    /// A figure that its writer reported. Nothing checks these.
+    /// A figure that its writer reported. It may be wrong.
     pub(super) fn reported(&self, key: &str) -> Option<u64> {
         self.summary.get(key)?.parse().ok()
     }

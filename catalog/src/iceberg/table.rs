@@ -151,6 +151,7 @@ impl IcebergTable {
                     constants,
                     all_rows_match: all_rows_match[files.len()],
                     deletes,
+                    hive: None,
                 });
             }
         }

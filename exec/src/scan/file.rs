@@ -17,11 +17,13 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lakegate_cache::Stores;
 use lakegate_catalog::prune::{ColumnBounds, Filter};
-use lakegate_catalog::{DataFile, FileFormat};
+use lakegate_catalog::{ColumnMatch, DataFile, FileFormat};
 use lakegate_sql::{Error, Result};
 
 use super::adapter::{Adapter, Wanted};
 use super::block::{Block, Picked};
+use super::coerce::Rules;
+use super::zone::{Clock, JavaZone};
 use super::{Caches, avro, deletes, orc, parquet, text};
 
 /// The way to a table's files.
@@ -143,7 +145,28 @@ impl FileScan {
 
     /// Matches the wanted columns with a file's fields.
     pub(super) fn adapter(&self, fields: &Fields) -> Result<Adapter> {
-        Adapter::new(&self.wanted, fields, &self.file.matching)
+        self.adapter_with_clock(fields, None)
+    }
+
+    /// The same for a file that has the readings of its writer's clock as instants.
+    pub(super) fn adapter_with_clock(
+        &self,
+        fields: &Fields,
+        clock: Option<Clock>,
+    ) -> Result<Adapter> {
+        let DataFile { format, matching, hive, .. } = &self.file;
+        let adapter = Adapter::new(&self.wanted, fields, matching)?;
+        let is_iceberg = hive.is_none() && matches!(**matching, ColumnMatch::FieldId(_));
+        // Text is parsed as its table's types.
+        if is_iceberg || matches!(format, FileFormat::Text(_)) {
+            return Ok(adapter);
+        }
+        let rules = Rules {
+            is_in_hive: hive.is_some(),
+            is_orc: matches!(format, FileFormat::Orc | FileFormat::HiveOrc(_)),
+            clock: clock.filter(|clock| !JavaZone::is_utc(&clock.zone)),
+        };
+        Ok(adapter.coercing(fields, &rules))
     }
 
     /// What the file's footer says of it, if its format has one.

@@ -12,6 +12,7 @@ mod avro;
 mod block;
 mod budget;
 mod calendar;
+mod coerce;
 mod convert;
 mod deletes;
 mod describe;
@@ -29,6 +30,7 @@ mod row_filter;
 mod run;
 mod table;
 mod text;
+mod zone;
 
 pub(crate) use budget::ScanBudget;
 use lakegate_cache::CacheRegistry;

@@ -3,6 +3,8 @@
 mod schema;
 mod walk;
 
+use std::collections::HashMap;
+
 use arrow::datatypes::Fields;
 use arrow::error::ArrowError;
 use bytes::{Buf, Bytes};
@@ -26,6 +28,7 @@ pub struct AvroFile {
     stores: Stores,
     file: Object,
     fields: Fields,
+    notes: HashMap<String, String>,
     shape: Shape,
     framing: Framing,
     unread: Bytes,
@@ -49,6 +52,7 @@ impl AvroFile {
                 .framing()
                 .map_err(|e| e.context(format!("\"{}\"", file.location)))?,
             unread: head.slice_ref(container.blocks.rest()),
+            notes: container.notes(),
             shape: container.shape,
             fetched: head.len() as u64,
         })
@@ -57,6 +61,11 @@ impl AvroFile {
     /// The fields of its records.
     pub fn fields(&self) -> &Fields {
         &self.fields
+    }
+
+    /// What its writer noted in its header under this key.
+    pub fn note(&self, key: &str) -> Option<&str> {
+        self.notes.get(key).map(String::as_str)
     }
 
     /// How its records are laid out.

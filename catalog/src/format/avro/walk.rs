@@ -97,6 +97,13 @@ impl<'a> Container<'a> {
         str::from_utf8(self.properties.get(key.as_bytes())?).ok()
     }
 
+    /// The properties that are its writer's own.
+    pub(super) fn notes(&self) -> HashMap<String, String> {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let own = self.properties.iter().filter(|(key, _)| !key.starts_with(b"avro."));
+        own.map(|(key, value)| (text(key), text(value))).collect()
+    }
+
     /// Calls `read` for each record, which it must consume.
     pub(crate) fn records(
         &self,

@@ -4,7 +4,8 @@ mod column;
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use futures::{FutureExt, StreamExt, stream};
 use lakegate_catalog::format::avro::{AvroFile, Block, Cursor};
 use lakegate_sql::{Error, Result};
@@ -12,8 +13,10 @@ use lakegate_sql::{Error, Result};
 use self::column::Builder;
 use super::BATCH_ROWS;
 use super::adapter::Adapter;
+use super::calendar::{gregorian, is_hybrid_in_spark};
 use super::file::{FileScan, Piece, Rows, corrupt};
 use super::matching::has_ids;
+use super::zone::{Clock, SparkZone};
 use crate::batch::batch_of;
 
 /// A batch ends early once its blocks hold this much.
@@ -29,9 +32,11 @@ pub(super) fn open(scan: Arc<FileScan>) -> Vec<Piece> {
         {
             return Err(Error::unsupported("an Iceberg file in a Hive table with an Avro schema"));
         }
-        let adapter = scan.adapter(file.fields())?;
+        let is_hybrid = is_hybrid(&file, &scan);
+        let clock = Clock::noted(|key| file.note(key)).map(|clock| Clock { is_hybrid, ..clock });
+        let adapter = scan.adapter_with_clock(file.fields(), clock)?;
         let schema = Arc::new(Schema::new(file.fields().clone()).project(adapter.fields())?);
-        let reader = Reader { file, adapter, schema, position: 0, expected_rows: rows };
+        let reader = Reader { file, adapter, schema, is_hybrid, position: 0, expected_rows: rows };
         let batches = stream::try_unfold(reader, |mut reader| async move {
             Ok(reader.next().await?.map(|rows| (rows, reader)))
         });
@@ -40,11 +45,26 @@ pub(super) fn open(scan: Arc<FileScan>) -> Vec<Piece> {
     vec![Piece { bytes, rows, fetch: fetch.boxed() }]
 }
 
+/// Whether its days before October 1582 are Julian ones.
+fn is_hybrid(file: &AvroFile, scan: &FileScan) -> bool {
+    let note = |key: &str| file.note(key);
+    is_hybrid_in_spark(note, false).unwrap_or_else(|| match note("writer.proleptic") {
+        Some(is_proleptic) => is_proleptic == "false",
+        // Hive 3.1 gave up the hybrid calendar, and soon began to note its zone.
+        None => {
+            scan.file.hive.as_ref().is_some_and(|hive| !hive.is_sparks)
+                && note("writer.time.zone").is_none()
+                && !has_ids(file.fields())
+        }
+    })
+}
+
 struct Reader {
     file: AvroFile,
     adapter: Adapter,
     /// That of the fields to read.
     schema: SchemaRef,
+    is_hybrid: bool,
     position: u64,
     expected_rows: Option<u64>,
 }
@@ -73,11 +93,22 @@ impl Reader {
                 _ => Ok(None),
             };
         }
-        let columns = builders.into_iter().flatten().map(Builder::finish).collect::<Result<_>>()?;
+        let columns = builders.into_iter().flatten().map(Builder::finish);
+        let columns = columns.map(|column| self.in_our_calendar(column?)).collect::<Result<_>>()?;
         let batch = batch_of(&self.schema, columns, rows)?;
         let first = self.position;
         self.position += rows as u64;
         self.adapter.adapt(&batch, first).map(Some)
+    }
+
+    /// Avro's local timestamps are younger than the hybrid calendar.
+    fn in_our_calendar(&self, values: ArrayRef) -> Result<ArrayRef> {
+        if !self.is_hybrid {
+            return Ok(values);
+        }
+        let zone = SparkZone::noted(|key| self.file.note(key));
+        gregorian(&values, zone.as_ref(), &mut |ty| !matches!(ty, DataType::Timestamp(_, None)))
+            .map_err(corrupt)
     }
 
     fn decode(&self, block: &Block, builders: &mut [Option<Builder>]) -> Result<()> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use futures::{FutureExt, StreamExt, stream};
-use lakegate_catalog::format::orc::{OrcFooter, OrcParts, decode_orc_message, guard_orc};
+use lakegate_catalog::format::orc::{OrcFooter, OrcParts, decode_orc_message, guard_orc, stored};
 use lakegate_catalog::{FileFormat, store_error};
 use lakegate_sql::{Error, Result};
 use orc_rust::array_decoder::NaiveStripeDecoder;
@@ -24,6 +24,7 @@ use self::zone::WriterZone;
 use super::BATCH_ROWS;
 use super::adapter::Adapter;
 use super::file::{FileScan, Piece, RowStream, Survey, corrupt};
+use super::zone::JavaZone;
 use crate::batch::batch_of;
 
 /// How the files of Hive's transactional tables begin. Their rows are events.
@@ -157,11 +158,11 @@ impl OrcFile {
         self.fetch(&mut parts, self.streams(&footer, &stripe)?).await?;
 
         let mut zone = None;
-        if let Some(name) = footer.writer_timezone.filter(|name| !WriterZone::is_utc(name)) {
+        if let Some(name) = footer.writer_timezone.filter(|name| !JavaZone::is_utc(name)) {
             stripe = self.as_if_in_utc(&stripe, &encoded, &mut parts)?;
             let is_local = |ty: &DataType| matches!(ty, DataType::Timestamp(_, None));
             if values::holding(self.schema.fields(), is_local).is_some() {
-                zone = Some(WriterZone::named(&name, self.footer.is_from_java())?);
+                zone = Some(WriterZone::named(&name)?);
             }
         }
 
@@ -186,12 +187,7 @@ impl OrcFile {
         footer: &[u8],
         parts: &mut OrcParts,
     ) -> Result<StripeMetadata> {
-        let mut footer = footer.to_vec();
-        if self.footer.metadata.compression().is_some() {
-            // The header of a chunk that is stored as it is.
-            footer.extend([(ZONE_IS_UTC.len() as u8) << 1 | 1, 0, 0]);
-        }
-        footer.extend(ZONE_IS_UTC);
+        let footer = [footer, &stored(ZONE_IS_UTC.to_vec(), &self.footer.metadata)].concat();
         let longer = StripeInformation {
             offset: Some(stripe.offset()),
             index_length: Some(stripe.index_length()),

@@ -12,6 +12,7 @@ use super::{RowGroup, bounds, julian};
 use crate::integers;
 use crate::scan::adapter::Source;
 use crate::scan::file::corrupt;
+use crate::scan::matching::Conversion;
 
 pub(super) async fn rules_out(group: &RowGroup) -> Result<bool> {
     let (file, scan) = (&group.file, &group.file.scan);
@@ -27,7 +28,8 @@ pub(super) async fn rules_out(group: &RowGroup) -> Result<bool> {
         let Some(leaf) = bounds::leaf(&file.footer, *field) else { continue };
         let chunk = group.metadata().column(leaf);
         let stored = file.footer.schema().field(*field).data_type();
-        if stored.is_temporal() && julian::applies(&file.footer, leaf) {
+        let is_coerced = matches!(reader.conversion, Conversion::Coerced(_));
+        if is_coerced || (stored.is_temporal() && julian::applies(&file.footer, leaf)) {
             continue;
         }
         let encode = |value| plain(value, stored, chunk.column_type());
@@ -69,6 +71,9 @@ fn plain(value: &ScalarValue, stored: &DataType, physical: PhysicalType) -> Opti
         return None;
     }
     match (value, physical) {
+        // Writers differ on the number that stands for -infinity.
+        (ScalarValue::Date32(Some(i32::MIN)), _)
+        | (ScalarValue::TimestampMicrosecond(Some(i64::MIN), _), _) => None,
         (ScalarValue::Utf8View(Some(text)), _) => Some(text.as_bytes().to_vec()),
         (ScalarValue::BinaryView(bytes) | ScalarValue::FixedSizeBinary(_, bytes), _) => {
             bytes.clone()

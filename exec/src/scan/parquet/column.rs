@@ -65,7 +65,7 @@ fn open_flat(
 ) -> Option<FlatColumn> {
     let (footer, &[leaf]) = (&group.file.footer, leaves) else { return None };
     let ty = footer.schema().field(field).data_type();
-    if ty.is_temporal() && julian::applies(footer, leaf) {
+    if reader.conversion.changes_values() || (ty.is_temporal() && julian::applies(footer, leaf)) {
         return None;
     }
     let (storage, chunk) = (reader.ty().storage(), group.metadata().column(leaf));

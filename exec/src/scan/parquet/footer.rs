@@ -5,13 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use bytes::Bytes;
 use lakegate_cache::{Cache, CacheRegistry, Keep, Object, Origin, Stores};
-use lakegate_sql::{Error, Result};
+use lakegate_catalog::format::parquet::{Intervals, decode_footer, footer_length};
+use lakegate_sql::Result;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
-use parquet::file::FOOTER_SIZE;
-use parquet::file::metadata::{
-    FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
-};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::ColumnDescPtr;
 
@@ -93,35 +91,15 @@ async fn read_tail(object: &Object, stores: &Stores, length: u64) -> Result<Byte
 }
 
 async fn read(object: &Object, stores: &Stores, tail: &Fetched) -> Result<ParquetMetaData> {
-    let not_parquet = || corrupt("it is truncated, or is not a Parquet file");
-    if object.size < FOOTER_SIZE as u64 {
-        return Err(not_parquet());
-    }
     let mut tail = last_bytes(tail, TAIL_BYTES)?;
-    let end = tail.last_chunk().and_then(|end| FooterTail::try_new(end).ok());
-    let end = end.ok_or_else(not_parquet)?;
-    if end.is_encrypted_footer() {
-        return Err(Error::unsupported("an encrypted Parquet file"));
-    }
-    let length = end.metadata_length() + FOOTER_SIZE;
-    if length as u64 > object.size {
-        return Err(not_parquet());
-    }
+    let length = footer_length(object, &tail)?;
     if length > tail.len() {
         tail = read_tail(object, stores, length as u64).await?;
     }
-    let footer = &tail[tail.len() - length..tail.len() - FOOTER_SIZE];
-    let metadata = ParquetMetaDataReader::decode_metadata(footer).map_err(corrupt)?;
-    let rows = metadata.row_groups().iter().try_fold(0_i64, |rows, group| {
-        rows.checked_add(group.num_rows()).filter(|_| group.num_rows() >= 0)
-    });
-    if rows != Some(metadata.file_metadata().num_rows()) {
-        return Err(corrupt("the row counts in its footer disagree"));
-    }
-    Ok(metadata)
+    decode_footer(object, &tail, Intervals::Bytes)
 }
 
-/// Has the decoder produce views, and INT96 in microseconds, which reach every year.
+/// Has the decoder produce views, and INT96 as instants in microseconds, which reach every year.
 fn with_our_types(metadata: ParquetMetaData) -> Result<ArrowReaderMetadata> {
     let metadata = Arc::new(metadata);
     let schema = metadata.file_metadata().schema_descr();
@@ -154,7 +132,7 @@ fn retype(field: &FieldRef, leaves: &mut Leaves) -> FieldRef {
             let is_int96 = leaves.next().is_some_and(|l| l.physical_type() == PhysicalType::INT96);
             let leaf = if let DataType::Dictionary(_, values) = leaf { values } else { leaf };
             match leaf {
-                _ if is_int96 => DataType::Timestamp(TimeUnit::Microsecond, None),
+                _ if is_int96 => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
                 DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
                 DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
                 other => other.clone(),

@@ -93,7 +93,8 @@ impl File {
     async fn open(scan: Arc<FileScan>) -> Result<Self> {
         let (footer, tail) =
             scan.access.caches.footers.get(&scan.file.object, &scan.access.stores).await?;
-        let adapter = scan.adapter(footer.schema().fields())?;
+        let clock = julian::clock(&footer, scan.file.hive.as_ref());
+        let adapter = scan.adapter_with_clock(footer.schema().fields(), clock)?;
         let leaves = adapter.sources().flat_map(|source| match source {
             Source::Field(field, reader) => leaves(&footer, *field, reader),
             Source::Constant(_) => Vec::new(),
@@ -140,9 +141,8 @@ impl RowGroup {
 
     fn chunk_range(&self, leaf: usize) -> Range<u64> {
         let chunk = self.metadata().column(leaf);
-        // Some writers give a dictionary offset of 0 to mean none.
-        let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
-        let start = dictionary.unwrap_or(chunk.data_page_offset()).unsigned_abs();
+        let start =
+            chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()).unsigned_abs();
         start..start + chunk.compressed_size().unsigned_abs()
     }
 

@@ -21,6 +21,7 @@ use parquet::file::reader::ChunkReader;
 use self::pages::{Pages, Values};
 use self::plain::Layout;
 use crate::scan::block::Block;
+use crate::scan::convert;
 
 /// A decoder of one column chunk.
 pub(super) struct FlatColumn {
@@ -102,7 +103,12 @@ impl FlatColumn {
                 if let Some(nulls) = &nulls {
                     *values = admits_null.then(|| spread(values, nulls, 0))?;
                 }
-                Some(Block::of_integers(ty, values, nulls))
+                let block = Block::of_integers(ty, values, nulls);
+                match (&block, convert::foreign_infinity(ty)) {
+                    // DuckDB's -infinity has to be converted.
+                    (Block::Integers(packed), Some(infinity)) if packed.least <= infinity => None,
+                    _ => Some(block),
+                }
             }
             Kind::Strings(Strings { dictionary, with_null }) => {
                 let nulls = pages.read(rows, |page, count| match page {
