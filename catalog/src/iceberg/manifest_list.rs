@@ -58,13 +58,14 @@ pub(super) struct Totals {
 }
 
 impl Totals {
-    pub(super) fn of(snapshot: &Snapshot) -> Self {
+    pub(super) fn of(snapshot: &Snapshot, format_version: u32) -> Self {
         let total = |name: &str| snapshot.reported(&format!("total-{name}"));
         let deletes = total("position-deletes").zip(total("equality-deletes"));
         Self {
             data_files: total("data-files"),
             rows: total("records"),
-            delete_files: total("delete-files"),
+            // DuckDB goes on counting a deletion vector that it has replaced.
+            delete_files: total("delete-files").filter(|_| format_version < 3),
             deletes: deletes.and_then(|(positions, keys)| positions.checked_add(keys)),
         }
     }

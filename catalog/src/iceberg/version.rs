@@ -73,7 +73,7 @@ impl Version {
         }
         match (&snapshot.manifest_list, &snapshot.manifests) {
             (Some(location), _) => {
-                let totals = Totals::of(snapshot);
+                let totals = Totals::of(snapshot, self.metadata.format_version);
                 let decode = move |content: &[u8]| ManifestList::parse(content)?.checked(&totals);
                 self.cache.file(stores, location.as_str().into(), decode).await
             }
