@@ -11,6 +11,7 @@ use lakegate_sql::{Constant, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::FileFormat;
+use crate::format::HiveRules;
 
 /// A file of rows.
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub struct DataFile {
     pub all_rows_match: bool,
     /// What removes rows from it, if anything may.
     pub deletes: Option<Arc<Deletes>>,
+    /// Present if it belongs to a Hive table.
+    pub hive: Option<HiveRules>,
 }
 
 impl DataFile {

@@ -16,6 +16,7 @@ impl Selection {
         let identity = |file: &DataFile| {
             let mut identity = Fingerprinter::default();
             identity.add(&(self.stores.origin(), &file.object, &file.format, file.constants.len()));
+            identity.add(&file.hive);
             let matching = matchings.entry(Arc::as_ptr(&file.matching));
             identity.add(matching.or_insert_with(|| of_matching(&file.matching)));
             for (column, value) in file.constants.iter() {

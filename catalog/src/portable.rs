@@ -8,6 +8,7 @@ use lakegate_cache::Object;
 use lakegate_sql::{Constant, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::format::HiveRules;
 use crate::{ColumnMatch, DataFile, Deletes, EqualityDeletes, FileFormat, PositionDeletes};
 
 /// Some files. What they share is sent once, and they name it by its index.
@@ -28,6 +29,7 @@ struct PortableFile {
     constants: Vec<(usize, Constant)>,
     all_rows_match: bool,
     deletes: Option<(i64, Vec<PositionDeletes>, Vec<usize>)>,
+    hive: Option<HiveRules>,
 }
 
 /// Gives each distinct item an index.
@@ -52,8 +54,16 @@ impl PortableFiles {
         let (mut formats, mut matchings, mut equalities) = (Pool::new(), Pool::new(), Pool::new());
         let files = files.map(|file| {
             // Spelt out, so that a new field cannot be left behind.
-            let DataFile { object, format, matching, rows, constants, all_rows_match, deletes } =
-                file;
+            let DataFile {
+                object,
+                format,
+                matching,
+                rows,
+                constants,
+                all_rows_match,
+                deletes,
+                hive,
+            } = file;
             let deletes = deletes.as_deref().map(|deletes| {
                 let Deletes { sequence_number, positions, equalities: groups } = deletes;
                 let groups = groups.iter().map(|group| equalities.index(Arc::as_ptr(group), group));
@@ -67,6 +77,7 @@ impl PortableFiles {
                 constants: constants.iter().map(|(n, it)| (*n, Constant(it.clone()))).collect(),
                 all_rows_match: *all_rows_match,
                 deletes,
+                hive: hive.clone(),
             }
         });
         let files = files.collect();
@@ -92,6 +103,7 @@ impl PortableFiles {
                 constants: file.constants.into_iter().map(|(n, it)| (n, it.0)).collect(),
                 all_rows_match: file.all_rows_match,
                 deletes: file.deletes.map(deletes).transpose()?,
+                hive: file.hive,
             })
         });
         files.collect()

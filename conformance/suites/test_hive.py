@@ -291,9 +291,9 @@ def test_open_csv(hive):
 
 def test_json(hive):
     hive.table("id int, ts decimal(38,0), s struct<a:string>", JSON, serde={"mapping.ts": "time"})
-    hive.put("t/a", b'{"ID": "1", "time": 123456789012345678901, "x": 1, "s": {"A": [1]}}\n\n{}')
+    hive.put("t/a", b'{"ID": "1", "time": 123456789012345678901, "x": 1, "s": {"A": [1]}}\n{}')
     assert hive.rows() == [(1, 123456789012345678901, {"a": "[1]"}), (None, None, None)]
-    hive.put("t/b", b'{"id": 1}\n{"id": "x"}\n')
+    hive.put("t/b", b'{"id": 1}\n{"id": [2]}\n')
     hive.db.execute("SET lakegate.max_staleness = 0")
     with pytest.raises(psycopg.errors.InvalidTextRepresentation, match='t/b": line 2: column "id"'):
         hive.rows()
@@ -358,7 +358,7 @@ def test_a_spark_table_with_a_placeholder_schema(hive):
         ({"properties": {"projection.enabled": "true"}}, "partition projection"),
         ({"properties": {"storage_handler": "x.HBaseStorageHandler"}}, "HBase"),
         ({"kind": (LINES, HIVE + "serde2.RegexSerDe")}, "RegexSerDe"),
-        ({"kind": TEXT, "serde": {"serialization.encoding": "GBK"}}, "GBK"),
+        ({"kind": TEXT, "serde": {"serialization.encoding": "UTF-16"}}, "UTF-16"),
     ],
 )
 def test_what_is_not_read_is_refused_by_name(hive, definition, words):

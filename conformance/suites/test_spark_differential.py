@@ -164,17 +164,17 @@ CSV = {
     "nullValue": [None, "NA"],
     "compression": [None, "gzip"],
 }
-NOT_TEXT = [kind for kind in SCALARS if not kind.startswith(("string", "varchar"))]
 GLOBS = ["/*", "/a?", "/[!a]*", "/{a2,b1}", "/*1/*.parquet"]
 NAMES = {"pathGlobFilter": ["*.gz.parquet", "*.{snappy,x}.*"], "recursiveFileLookup": ["true"]}
 ZONES = ("America/Los_Angeles", "Asia/Kolkata", "Australia/Lord_Howe", "PST", "GMT+08:00")
 WIDER = [("tinyint", "int"), ("int", "bigint"), ("int", "double"), ("float", "double")]
 WIDER += [("decimal(9,2)", "decimal(20,4)")]
+RETYPED = [("int", "string"), ("date", "string"), ("timestamp", "date")]
 
 KINDS = {
     "parquet": partial(plain, storage="USING parquet", options=PARQUET, years=(1900, 9999)),
     "orc": partial(plain, storage="USING orc", options=ORC),
-    "csv": partial(plain, storage="USING csv", options=CSV, types=NOT_TEXT),
+    "csv": partial(plain, storage="USING csv", options=CSV, types=SCALARS),
     "json": partial(plain, storage="USING json"),
     "hive_parquet": partial(plain, storage="STORED AS parquet"),
     "hive_orc": partial(plain, storage="STORED AS orc"),
@@ -184,6 +184,8 @@ KINDS = {
     "zoned_orc": partial(plain, storage="USING orc", years=(1600, 2400), zones=ZONES),
     "wider_parquet": partial(changed, storage="USING parquet", changes=WIDER),
     "wider_orc": partial(changed, storage="USING orc", changes=WIDER),
+    "old_hive_parquet": partial(plain, storage="STORED AS parquet", years=(1, 1582)),
+    "retyped_orc": partial(changed, storage="STORED AS orc", changes=RETYPED),
     "partitioned": partitioned,
     "defaults": defaults,
     "unnamed_orc": unnamed_orc,

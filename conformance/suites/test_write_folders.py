@@ -105,6 +105,11 @@ def test_a_schema_lies_around_tables_but_in_none(writing_gateway, oracle):
         assert schema.rows("TABLE t") == [(1,)]
 
 
+def test_a_location_that_readers_spell_differently_is_refused(embedded):
+    create = f"CREATE TABLE t (a int) WITH (location = 's3://lake/{embedded.name}//t')"
+    assert outcome(embedded.db, create) == "22023"
+
+
 def test_a_folder_beside_loose_files_is_free(db, root):
     for name in ("a/export.parquet", "a/00-README.txt", "b/2024/notes.txt"):
         put(root / name)

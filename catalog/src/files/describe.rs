@@ -11,15 +11,16 @@ use lakegate_sql::{Error, Result, error};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::LogicalType;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaDataReader;
 
 use super::config::TableOptions;
 use super::infer::{self, Sample};
 use super::kind::{self, Kind};
 use crate::format::avro::AvroFile;
 use crate::format::orc::OrcFooter;
+use crate::format::parquet::{Intervals, decode_footer, footer_length};
 use crate::format::{
-    Codec, Decoder, TextFormat, announced_encoding, corrupt, read_range, read_tail, start_of_text,
+    Codec, Decoder, TextFormat, announced_encoding, column_type, corrupt, read_range, read_tail,
+    start_of_text,
 };
 use crate::{FileFormat, TableName};
 
@@ -81,7 +82,7 @@ impl Describer<'_> {
     /// Hive and Trino give their files no extension.
     async fn sniff(&self, file: &Object) -> Result<Kind> {
         match read_range(self.stores, file, 0..4).await?.as_ref() {
-            b"PAR1" => Ok(Kind::Parquet),
+            b"PAR1" | b"PARE" => Ok(Kind::Parquet),
             b"Obj\x01" => Ok(Kind::Avro),
             [b'O', b'R', b'C', ..] => Ok(Kind::Orc),
             _ => Err(error!(FeatureNotSupported, "the format of \"{}\" is unknown", file.location)
@@ -91,14 +92,12 @@ impl Describer<'_> {
 
     async fn parquet(&self, file: &Object) -> Result<Description> {
         let corrupt = |cause: ParquetError| corrupt(file, "Parquet", &cause);
-        let mut reader = ParquetMetaDataReader::new();
-        let mut outcome =
-            reader.try_parse_sized(&read_tail(self.stores, file, TAIL_BYTES).await?, file.size);
-        if let Err(ParquetError::NeedMoreData(length)) = outcome {
-            outcome = reader
-                .try_parse_sized(&read_tail(self.stores, file, length as u64).await?, file.size);
+        let mut tail = read_tail(self.stores, file, TAIL_BYTES).await?;
+        let length = footer_length(file, &tail)?;
+        if length > tail.len() {
+            tail = read_tail(self.stores, file, length as u64).await?;
         }
-        let footer = outcome.and_then(|()| reader.finish()).map_err(corrupt)?;
+        let footer = decode_footer(file, &tail, Intervals::Declared)?;
         let footer = footer.file_metadata();
         let schema = parquet_to_arrow_schema(footer.schema_descr(), footer.key_value_metadata())
             .or_else(|_| parquet_to_arrow_schema(footer.schema_descr(), None))
@@ -188,8 +187,7 @@ fn columns(file: &Object, fields: &Fields) -> Result<Arc<[Column]>> {
 fn column(file: &Object, field: &Field) -> Result<Column> {
     let ty = match field.data_type() {
         DataType::Null => Some(Type::Unknown),
-        DataType::Duration(_) => Some(Type::Interval),
-        _ => Type::of_file_field(field),
+        _ => column_type(field),
     };
     let ty = ty.ok_or_else(|| {
         let (name, ty, location) = (field.name(), field.data_type(), &file.location);

@@ -75,6 +75,7 @@ impl FilesTable {
                 constants: own.iter().chain(lacking.iter()).cloned().collect(),
                 all_rows_match: false,
                 deletes: None,
+                hive: None,
             })
         });
         let files = files.collect::<Result<_>>()?;

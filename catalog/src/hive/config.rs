@@ -1,7 +1,9 @@
 //! The settings of a Hive catalog.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::array::timezone::Tz;
 use lakegate_cache::S3Config;
 use lakegate_sql::{Result, error};
 use url::Url;
@@ -20,6 +22,7 @@ pub struct HiveConfig {
     pub(super) transport: Transport,
     timeout: Option<String>,
     pub(super) subfolders: Option<Subfolders>,
+    parquet_time_zone: Option<Arc<str>>,
     pub(crate) s3: Option<S3Config>,
 }
 
@@ -62,6 +65,17 @@ impl HiveConfig {
         let invalid =
             |uri| error!(ConfigFileError, "uri \"{uri}\" must look like thrift://host:9083");
         joined.split(',').map(|uri| address(uri).ok_or_else(|| invalid(uri))).collect()
+    }
+
+    /// The zone of the Parquet files that name none.
+    pub(super) fn parquet_time_zone(&self) -> Result<Option<Arc<str>>> {
+        match &self.parquet_time_zone {
+            Some(zone) if zone.parse::<Tz>().is_err() => {
+                Err(error!(ConfigFileError, "parquet_time_zone \"{zone}\" is not a time zone")
+                    .with_hint("Give a name such as Europe/Berlin, or an offset such as +08:00."))
+            }
+            zone => Ok(zone.clone()),
+        }
     }
 
     /// How long one address may take over one call.

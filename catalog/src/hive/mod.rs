@@ -17,6 +17,7 @@ mod serde_format;
 mod sink_log;
 mod spark;
 mod spark_default;
+mod spark_text;
 mod table;
 mod types;
 
@@ -36,6 +37,7 @@ use self::partitions::Partitions;
 use self::table::HiveTable;
 use crate::connector::{DEFAULT_STALENESS, no_time_travel};
 use crate::environment::Answers;
+use crate::format::HiveRules;
 use crate::iceberg::write::Registrar;
 use crate::wording::counted;
 use crate::{Catalog, Environment, Lookup, Table, TableEntry, TableName, iceberg, store_error};
@@ -52,6 +54,7 @@ pub(crate) struct HiveCatalog {
     definitions: Answers<Option<Definition>>,
     partitions: Partitions,
     subfolders: Option<Subfolders>,
+    parquet_time_zone: Option<Arc<str>>,
 }
 
 impl HiveCatalog {
@@ -63,6 +66,7 @@ impl HiveCatalog {
             partitions: Partitions::new(Arc::clone(&metastore), &environment),
             metastore,
             subfolders: config.subfolders,
+            parquet_time_zone: config.parquet_time_zone()?,
             environment: environment.with_s3(config.s3),
         })
     }
@@ -162,7 +166,17 @@ impl Catalog for HiveCatalog {
                 no_time_travel(name, as_of)?;
                 let (partitions, stores) =
                     (self.partitions.clone(), self.environment.stores.clone());
-                Ok(Some(Arc::new(HiveTable::new(table, partitions, stores, self.subfolders))))
+                let rules = HiveRules {
+                    is_sparks: spark::provider(&table.properties).is_some(),
+                    parquet_time_zone: self.parquet_time_zone.clone(),
+                };
+                Ok(Some(Arc::new(HiveTable::new(
+                    table,
+                    partitions,
+                    stores,
+                    self.subfolders,
+                    rules,
+                ))))
             }
         }
     }

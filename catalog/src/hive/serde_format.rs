@@ -116,11 +116,6 @@ pub(super) fn encoding(name: Option<&str>) -> Result<Option<String>> {
     }
 }
 
-pub(super) fn require_utf8(name: Option<&str>) -> Result<()> {
-    let other = encoding(name)?;
-    other.map_or(Ok(()), |name| Err(Error::unsupported(format!("the text encoding {name}"))))
-}
-
 fn delimited(properties: &Properties) -> DelimitedSyntax {
     // A separator is written as its code, or as itself.
     let byte = |name| {

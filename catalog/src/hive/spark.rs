@@ -1,7 +1,5 @@
 //! Spark's own tables, which keep their schema and format in properties.
 
-use std::sync::Arc;
-
 use hive_metastore::{FieldSchema, StorageDescriptor};
 use itertools::Itertools;
 use lakegate_sql::types::Column;
@@ -12,9 +10,7 @@ use super::definition::PlainTable;
 use super::glob::Glob;
 use super::layout::Layout;
 use super::properties::Properties;
-use super::serde_format::{ascii, require_utf8};
-use super::spark_default;
-use crate::format::{CsvSyntax, JsonSyntax, Notation, Syntax, TextFormat};
+use super::{spark_default, spark_text};
 use crate::{FileFormat, NameRules};
 
 const SCHEMA: &str = "spark.sql.sources.schema";
@@ -58,20 +54,6 @@ const WRITER_OPTIONS: [&str; 17] = [
     "orc.row.index.",
     "orc.stripe.",
     "recordname",
-];
-
-/// The options of a CSV or JSON table that we follow, or that do not bear on reading.
-const KNOWN_OPTIONS: [&str; 10] = [
-    "encoding",
-    "charset",
-    "header",
-    "sep",
-    "delimiter",
-    "quote",
-    "quoteall",
-    "escape",
-    "nullvalue",
-    "multiline",
 ];
 
 /// The format of a table that Spark made with `USING`.
@@ -200,28 +182,16 @@ fn type_name(ty: &Value) -> String {
 
 pub(super) fn format(provider: &str, table: &PlainTable) -> Result<FileFormat> {
     let options = format_options(table.descriptor());
-    let syntax = match format_name(provider) {
-        "parquet" => return binary(FileFormat::Parquet, &options),
-        "orc" => return binary(FileFormat::Orc, &options),
-        "avro" => return binary(FileFormat::Avro, &options),
-        "json" if !options.is("multiline", "true") => {
-            Syntax::Json(JsonSyntax { ignores_other_keys: true, ..JsonSyntax::default() })
+    match format_name(provider) {
+        "parquet" => binary(FileFormat::Parquet, &options),
+        "orc" => binary(FileFormat::Orc, &options),
+        "avro" => binary(FileFormat::Avro, &options),
+        name @ ("csv" | "json") => {
+            let schema = schema(&table.properties).unwrap_or_default();
+            spark_text::format(name == "csv", &options, &table.data_columns, &schema)
         }
-        "json" => return Err(Error::unsupported("Spark's multiLine JSON")),
-        "csv" => Syntax::Csv(csv(&options)?),
-        _ => return Err(Error::unsupported(format!("the Spark format \"{provider}\""))),
-    };
-    if let Some((name, _)) = options.under("").find(|(name, _)| !KNOWN_OPTIONS.contains(name)) {
-        return Err(Error::unsupported(format!("Spark's option {name}")));
+        _ => Err(Error::unsupported(format!("the Spark format \"{provider}\""))),
     }
-    require_utf8(options.get("encoding").or(options.get("charset")))?;
-    Ok(FileFormat::Text(Arc::new(TextFormat {
-        fields: Arc::clone(&table.data_columns),
-        syntax,
-        header_records: usize::from(options.is("header", "true")),
-        footer_records: 0,
-        notation: Notation { is_lenient: true, ..Notation::default() },
-    })))
 }
 
 /// A format whose files describe themselves, so that we follow no option of it.
@@ -233,21 +203,4 @@ fn binary(format: FileFormat, options: &Properties) -> Result<FileFormat> {
         Some((name, _)) => Err(Error::unsupported(format!("Spark's option {name}"))),
         None => Ok(format),
     }
-}
-
-fn csv(options: &Properties) -> Result<CsvSyntax> {
-    let delimiter = match options.get("sep").or(options.get("delimiter")) {
-        Some("\\t") => b'\t',
-        Some(text) if text.len() > 1 => {
-            return Err(Error::unsupported(format!("\"{text}\" as a CSV separator")));
-        }
-        other => ascii(other, b',')?,
-    };
-    Ok(CsvSyntax {
-        delimiter,
-        quote: Some(ascii(options.get("quote"), b'"')?).filter(|_| !options.is("quote", "")),
-        escape: Some(ascii(options.get("escape"), b'\\')?),
-        null: options.get("nullvalue").unwrap_or_default().to_owned(),
-        skips_spaces: false,
-    })
 }

@@ -19,6 +19,7 @@ use super::layout::Surroundings;
 use super::listing::{Lister, Listing, after_changes};
 use super::partitions::{Partition, PartitionNames, Partitions, values};
 use super::sink_log::SinkLog;
+use crate::format::HiveRules;
 use crate::partition::KeyValues;
 use crate::prune::Filter;
 use crate::{ColumnMatch, DataFile, FileFormat, Lookup, Pruned, Selection, Table};
@@ -30,6 +31,7 @@ pub(super) struct HiveTable {
     partitions: Partitions,
     stores: Stores,
     subfolders: Option<Subfolders>,
+    rules: HiveRules,
     names: OnceCell<Arc<PartitionNames>>,
     /// By their place in `names`. `None` for one that was dropped after the names were listed.
     seen: Mutex<HashMap<usize, Option<Listed>>>,
@@ -52,6 +54,7 @@ impl HiveTable {
         partitions: Partitions,
         stores: Stores,
         subfolders: Option<Subfolders>,
+        rules: HiveRules,
     ) -> Self {
         let subfolders =
             if table.layout.is_recursive { Some(Subfolders::Read) } else { subfolders };
@@ -60,6 +63,7 @@ impl HiveTable {
             partitions,
             stores,
             subfolders,
+            rules,
             names: OnceCell::new(),
             seen: Mutex::default(),
         }
@@ -276,6 +280,7 @@ impl Table for HiveTable {
                     constants: Arc::clone(&constants),
                     all_rows_match: false,
                     deletes: None,
+                    hive: Some(self.rules.clone()),
                 });
             }
         }

@@ -12,6 +12,7 @@ use lakegate_sql::types::{Column, Type};
 use lakegate_sql::{Error, Result};
 
 use super::block::Block;
+use super::coerce::Rules;
 use super::convert;
 use super::file::{Rows, corrupt};
 pub(super) use super::matching::Source;
@@ -135,6 +136,16 @@ impl Adapter {
         Ok(Self { fields: fields.sorted().dedup().collect(), columns })
     }
 
+    /// Has the values of `fields` coerced where `rules` call for it.
+    pub(super) fn coercing(mut self, fields: &Fields, rules: &Rules) -> Self {
+        for (_, source) in &mut self.columns {
+            if let Source::Field(field, FieldReader { column, conversion }) = source {
+                rules.impose(conversion, fields[*field].data_type(), column);
+            }
+        }
+        self
+    }
+
     /// The indexes of the fields to read, in ascending order. There may be none.
     pub(super) fn fields(&self) -> &[usize] {
         &self.fields
@@ -183,7 +194,8 @@ impl Adapter {
         match self.source(column)? {
             Source::Field(field, reader) => {
                 let (members, ty) = reader.conversion.member(&reader.column.ty, path)?;
-                let bounds = field_bounds(*field, &members)?;
+                let bounds =
+                    reader.conversion.coerced(&members, field_bounds(*field, &members)?)?;
                 let convert = |bound: &ArrayRef| {
                     convert::bound(bound, ty)
                         .unwrap_or_else(|| new_null_array(&ty.storage(), parts))

@@ -11,7 +11,7 @@ use lakegate_catalog::iceberg::write::{
 };
 use lakegate_catalog::prune::Filter;
 use lakegate_catalog::{DataFile, FileFormat, Lookup, Table, TableName};
-use lakegate_sql::types::{Column, Nested, Type};
+use lakegate_sql::types::{Column, NO_TYPMOD, Nested, Type};
 use lakegate_sql::{Error, Result};
 
 use super::adapter::{Adapter, Source, Wanted};
@@ -69,7 +69,12 @@ impl Engine {
 }
 
 fn all_of(columns: &[Column], file: &DataFile) -> Vec<Wanted> {
-    (0..columns.len()).map(|index| Wanted::of_table(columns, index, file)).collect()
+    let mut all = (0..columns.len()).map(|n| Wanted::of_table(columns, n, file)).collect_vec();
+    // Hive cuts strings to their declared length and Iceberg does not, which bars no adoption.
+    for wanted in all.iter_mut().filter(|wanted| wanted.constant.is_none()) {
+        wanted.column.typmod = NO_TYPMOD;
+    }
+    all
 }
 
 async fn survey(file: &DataFile, columns: &[Column], access: &Access) -> Result<Survey> {
@@ -165,6 +170,8 @@ fn check_twin(
         return Ok(());
     }
     Err(Error::unsupported(format!("an Iceberg table over \"{}\"", file.object.location))
-        .with_detail("Iceberg would match its fields with other columns.")
+        .with_detail(
+            "Iceberg would match its fields with other columns, or read other values from them.",
+        )
         .with_hint("Copy the rows with CREATE TABLE AS."))
 }

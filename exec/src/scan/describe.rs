@@ -44,7 +44,7 @@ impl Files {
         let (files, known) = (&self.selection.files, &self.selection.index);
         let has_only_footer = |file: &DataFile| {
             matches!(file.format, FileFormat::Parquet | FileFormat::Orc | FileFormat::HiveOrc(_))
-                && matches!(*file.matching, ColumnMatch::Name)
+                && !matches!(*file.matching, ColumnMatch::FieldId(_))
         };
         let chosen = (0..files.len()).filter(|&n| has_only_footer(&files[n]) && worth(n));
         let chosen = chosen.collect_vec();

@@ -16,6 +16,7 @@ use lakegate_sql::{Error, Result};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::{Deserialize, Serialize};
 
+use super::coerce::Coercion;
 use super::convert;
 use super::file::corrupt;
 
@@ -52,6 +53,7 @@ pub(super) enum Source<T> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Conversion {
     Scalar,
+    Coerced(Coercion),
     List(Type, Box<Self>),
     Map(Box<[(Type, Self); 2]>),
     /// The names of the file's members, and the source of each of the table's.
@@ -243,6 +245,7 @@ impl Conversion {
                 let members = members.collect::<Result<_>>()?;
                 Arc::new(StructArray::try_new_with_length(fields, members, nulls, rows)?)
             }
+            (Self::Coerced(coercion), _) => coercion.apply(values, to)?,
             _ => convert::scalars(values, to)?,
         })
     }

@@ -11,7 +11,7 @@ use lakegate_sql::{Error, Result, SqlState, error};
 use super::drop::{Disposal, Registered};
 use super::invalid;
 use super::proposal::{Proposal, encode};
-use crate::iceberg::metadata::{Metadata, Reference, inflate};
+use crate::iceberg::metadata::{Metadata, Reference, inflate, with_operations};
 use crate::iceberg::version::Version;
 use crate::iceberg::{IcebergView, MetadataCache};
 use crate::{Catalog, Environment, TableName, store_error};
@@ -103,7 +103,8 @@ impl Stored {
 
     pub(crate) fn parse(content: &[u8], stores: &Stores, cache: &MetadataCache) -> Result<Self> {
         let json = inflate(content)?;
-        let metadata = serde_json::from_slice(&json).map_err(|cause| {
+        let completed = |_| with_operations(&json).and_then(serde_json::from_value);
+        let metadata = serde_json::from_slice(&json).or_else(completed).map_err(|cause| {
             Error::unsupported("writing a table with this metadata")
                 .with_detail(format!("{cause}."))
         })?;

@@ -119,6 +119,7 @@ async fn read(
         constants: Arc::default(),
         all_rows_match: true,
         deletes: None,
+        hive: None,
     };
     FileScan::whole(file, wanted, access).read_all().await
 }

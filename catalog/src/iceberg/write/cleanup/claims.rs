@@ -1,8 +1,8 @@
 //! Holds the folders that a statement names against those that the catalogs give their tables.
 
 use itertools::Itertools;
-use lakegate_sql::Result;
 use lakegate_sql::syntax::command::CommandOption;
+use lakegate_sql::{Result, bail};
 
 use super::census::{Catalogs, lies_in_table_of_files, neighbours};
 use super::folders::{among_others, any_table_in, hashes_prefixes};
@@ -29,6 +29,14 @@ impl Draft {
         let mut folders = Vec::new();
         for place in places {
             let folder = Folder::new(place.text()?)?;
+            // Hadoop reads two slashes as one, and Iceberg's own S3 client does not.
+            if folder.text.split_once("://").is_some_and(|(_, path)| path.contains("//")) {
+                bail!(
+                    InvalidParameterValue,
+                    "location \"{}\" has two slashes in a row",
+                    folder.text
+                );
+            }
             if !own.iter().flat_map(Territory::all_folders).any(|it| it.key == folder.key) {
                 folders.push((folder, hashes && DATA_PATHS.contains(&place.name.as_str())));
             }
