@@ -15,6 +15,8 @@ OPTIONS = {
     "english": "decimal_comma = false",
     "footed": "skip_footer = 1",
     "declared": 'types = { zip = "int", n = "numeric" }',
+    "whole": 'types = { n = "bigint" }',
+    "fraction": 'types = { n = "numeric" }',
 }
 CLEAN = "id,name,price\n1,Zoë,1234.50\n2,José,-0.25\n"
 ROWS = [("1", "Zoë", "1234.50"), ("2", "José", "-0.25")]
@@ -120,6 +122,32 @@ def test_a_title_may_stand_above_text_or_years(read):
     assert read(".csv", "Sales\nland,2022,2023\nA,1,2\n", '"2023"') == [("2",)]
 
 
+def test_lists_in_one_column_are_no_table_below_a_title(read):
+    for values in (["hello", "world", "a|b", "c|d"], ["Action|Comedy", "Drama|War", "Crime|Noir"]):
+        assert read(".csv", "\n".join(["tags", *values])) == [(value,) for value in values]
+
+
+def test_one_columns_thousands_make_no_number_of_a_code(read):
+    assert read(".csv", "ip;n\n192.168.100.200;1.234,50\n") == [("192.168.100.200", "1234.50")]
+    content = 'phone,n,m\n612 345 678,"1,234.50","12,500"\n'
+    assert read(".csv", content) == [("612 345 678", "1234.50", "12500")]
+    assert read(".csv", 'n,share\n"12,500",0.5\n') == [("12,500", "0.5")]
+    assert read("whole.csv", "k;n\na;12.500\nb;980\n") == [("a", "12500"), ("b", "980")]
+
+
+def test_a_word_for_missing_values_is_no_unit(read):
+    assert len(read(".csv", "name,h,w\na,unknown,unknown\nb,1,2\nc,3,4\n")) == 3
+
+
+def test_the_files_of_a_table_agree_on_what_they_hold(read):
+    read("months/jan.tsv", "k\tn\na\t12.500\n")
+    with pytest.raises(psycopg.DataError, match="ambiguous"):
+        read("months/feb.tsv", "k\tn\nb\t1.234,50\n")
+    read("annotated/a.csv", CLEAN)
+    with pytest.raises(psycopg.NotSupportedError, match="rows or a note"):
+        read("annotated/columns.txt", "id\nname\n")
+
+
 def test_only_trailing_empty_rows_are_dropped(read):
     assert read(".csv", "a,b\n,\n1,2\n,\n") == [(None, None), ("1", "2")]
     assert read(".csv", "a\n\n1\n\n") == [(None,), ("1",)]
@@ -155,6 +183,15 @@ def test_options_settle_numbers(read):
         (".csv", CLEAN + "Total,,1234.25\n", "line 4: .* totals", "skip_footer"),
         (".csv", CLEAN.replace("price\n", "price\n,,EUR\n"), "line 2: .* unit", "skip_rows"),
         (".csv", "name\nBerg, Anna\nReed, Tom\n", "line 2: it has 2 fields", "delimiter"),
+        ("fraction.csv", "k;n\na;12.500\n", '"12.500" is ambiguous', "decimal_comma"),
+        (".csv", "Sales, March\n\nname,n\na,9\n", "line 3: .* below a title", "skip_rows"),
+        (".csv", "Sales\n\namount\n9\n10\n", "below a title", "skip_rows"),
+        (".csv", "# by foo, v2\nname,n\na,9\n", "below a title", "skip_rows"),
+        (".csv", "firm\n" + "Acme\n" * 50 + "Acme,Inc\n", "it has 2 fields", "delimiter"),
+        (".csv", "name\nAnna\n\nBerg, Tom\nReed, Al\n", "it has 2 fields", "delimiter"),
+        (".csv", "mail,,\na,,\nb,,\nc,bounced,twice\nd,,\n", "unnamed", "skip_rows"),
+        (".csv", "a,b,\nc,d,\n,,\ne,f,call\ng,h,\n", "unnamed", "skip_rows"),
+        (".csv", "a,b,\r\r\nc,d,DE\r\r\ne,f,IT\r\r\n", "unnamed", "skip_rows"),
         (".csv", "A,2022,2023\nB,2019,2020\n", "looks like a row", "header"),
         (".tsv", CLEAN, "no tab", "delimiter"),
         (".tsv", 'a\tb\n"5 inch\t1\n', "never closed", "quote"),

@@ -49,6 +49,7 @@ impl FilesTable {
         let descriptions: Vec<_> = descriptions.try_collect().await?;
         let has_archived_files = descriptions.iter().any(Result::is_err);
         let descriptions = with_stand_ins(descriptions)?;
+        check_marks(&objects, &descriptions)?;
         let mut columns = merged_columns(&objects, &descriptions)?;
         let pairs = objects.iter().map(|file| source.folders(file).filter_map(parse_segment));
         let pairs: Vec<Vec<_>> = pairs.map(Iterator::collect).collect();
@@ -121,6 +122,13 @@ fn data_files<'a>(
         // This state has the name resolved again, from fresh listings.
         return Err(error!(UndefinedFile, "\"{}\" has become a schema", source.location()));
     }
+    let note = files.iter().find(|file| kind::has_extension(file.name(), "txt"));
+    if let Some(note) = note.filter(|_| options.format.is_none())
+        && files.iter().any(|file| kind::named(file.name()).is_some())
+    {
+        let error = error!(FeatureNotSupported, "\"{}\" may be rows or a note", note.location);
+        return Err(error.with_hint("Move it away, or set the table's option format to read it."));
+    }
     Ok(files)
 }
 
@@ -137,6 +145,22 @@ fn refuse_table_format(source: &Source, file: &Object) -> Result<()> {
     let folder = std::iter::once(source.location()).chain(path).join("/");
     Err(Error::unsupported(format!("reading the {format} table \"{folder}\" as files"))
         .with_detail("Its folder may hold rows that were deleted or never committed."))
+}
+
+/// `12.500` is no fraction beside a file in which a comma is the decimal mark.
+fn check_marks(objects: &[&Object], files: &[Arc<Description>]) -> Result<()> {
+    let find = |test: fn(&Notation) -> bool| {
+        let passes = |file: &Arc<Description>| matches!(&file.format, FileFormat::Text(text) if test(&text.notation));
+        Some(&objects[files.iter().position(passes)?].location)
+    };
+    let Some((point, comma)) = find(|it| it.assumes_point).zip(find(|it| it.marks.decimal_comma))
+    else {
+        return Ok(());
+    };
+    let error = error!(BadCopyFileFormat, "the points in the numbers of \"{point}\" are ambiguous");
+    Err(error
+        .with_detail(format!("They may set thousands apart, since \"{comma}\" has decimal commas."))
+        .with_hint("Set the table's option decimal_comma."))
 }
 
 fn merged_columns(objects: &[&Object], files: &[Arc<Description>]) -> Result<Vec<Column>> {

@@ -6,6 +6,9 @@ use lakegate_sql::number::Numeric;
 use lakegate_sql::types::Type;
 use serde::{Deserialize, Serialize};
 
+/// What may set thousands apart.
+pub(crate) const GROUP_MARKS: [char; 7] = [',', '.', ' ', '\'', '\u{a0}', '\u{202f}', '\u{2019}'];
+
 /// The marks among a number's digits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Marks {
@@ -50,7 +53,7 @@ impl Marks {
         let unsigned = negated.unwrap_or(text);
         let (whole, fraction) =
             unsigned.split_at(unsigned.find(self.decimal()).unwrap_or(unsigned.len()));
-        let mut groups = whole.split([',', '.', ' ', '\'', '\u{a0}', '\u{202f}', '\u{2019}']);
+        let mut groups = whole.split(GROUP_MARKS);
         let first = groups.next()?;
         let mut plain = format!("{}{first}", if negated.is_some() { "-" } else { "" });
         for group in groups {

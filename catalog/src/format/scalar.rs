@@ -49,6 +49,8 @@ pub struct Notation {
     pub timestamp_patterns: Vec<Pattern>,
     /// The marks in numbers.
     pub marks: Marks,
+    /// Whether the file has numbers such as `12.500`, and nothing in it shows that to be a fraction.
+    pub assumes_point: bool,
     /// Whether a value that does not fit its type is NULL, rather than an error.
     pub is_lenient: bool,
     /// In [`Dialect::Inferred`], the columns whose types were given, and are read as by a cast.

@@ -1,7 +1,7 @@
 //! Learns how a CSV file is written.
 
 use itertools::Itertools;
-use lakegate_sql::types::Column;
+use lakegate_sql::types::{Column, Type};
 use lakegate_sql::{Result, bail, error};
 
 use super::{Row, Sample, header, values};
@@ -49,7 +49,16 @@ pub(in crate::files) fn csv(
     if may_have_title {
         let syntax = Syntax::Csv(csv.clone());
         let rows = sample.rows(&syntax, skipped).take(RECORDS_TO_SNIFF).map_while(Result::ok);
-        if let Some(skipped) = header::below_title(&rows.collect_vec(), &options.notation()) {
+        let rows = rows.collect_vec();
+        // A bar is as likely to join the items of a list, in a file of one column.
+        let is_list = delimiter == b'|' && rows.first().is_some_and(|row| row.fields.len() == 1);
+        let is_guessed = options.delimiter.is_none() && announced.is_none();
+        let has_values =
+            |row: &Row<'_>| row.cells().any(|it| options.notation().infer(it) != Type::Text);
+        if is_list && is_guessed && !rows.iter().any(has_values) {
+            return table(sample, options, with(b','), skipped);
+        }
+        if let Some(skipped) = header::below_title(&rows, &options.notation()) {
             return table(sample, options, csv, skipped);
         }
     }
@@ -112,11 +121,16 @@ fn table(
 
     let mut notation = options.notation();
     if options.decimal_comma.is_none() {
-        notation.marks = values::marks(sample, rows, &given, delimiter, options)?;
+        (notation.marks, notation.assumes_point) =
+            values::marks(sample, rows, &given, delimiter, options)?;
     }
     let types = (0..width).map(|position| values::column_type(rows, position, &notation));
-    let types = types.collect_vec();
-    if first.is_some() && options.header.is_none() {
+    let mut types = types.collect_vec();
+    if options.decimal_comma.is_none() && notation.marks.groups {
+        values::keep_codes(&mut types, rows, notation.marks);
+    }
+    if let Some(first) = first.filter(|_| options.header.is_none()) {
+        header::refuse_title(sample, first, rows, &notation)?;
         header::check(&given, &types, rows, &notation)?;
         header::refuse_units(sample, rows, &notation)?;
     }

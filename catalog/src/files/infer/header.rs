@@ -14,6 +14,9 @@ use crate::format::number::{Marks, is_non_finite};
 /// How people say that a number is missing.
 const NO_VALUE: [&str; 9] = ["-", ".", "?", "na", "n/a", "#n/a", "null", "none", "\\n"];
 
+/// More lines than this are rows, whatever follows them.
+const MOST_NOTES: usize = 12;
+
 const TOTALS: [&str; 7] = ["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal"];
 
 /// The number of the header's record, if it plainly has a title or notes above it.
@@ -28,27 +31,73 @@ pub(super) fn below_title(rows: &[Row<'_>], notation: &Notation) -> Option<usize
         is_comment(row) || (is_leading && row.filled() <= 2 && row.filled() < most.min(width))
     };
     let position = rows.iter().position(|row| !is_note(row))?;
+    let is_brief = rows[..position].iter().filter(|row| !is_comment(row)).count() <= MOST_NOTES;
     let (notes, [header, body @ ..]) = rows.split_at(position) else { return None };
     let last = notes.iter().rfind(|row| row.filled() > 0).or(notes.first())?;
     let is_set_apart = last.filled() == 0 || last.number + 1 < header.number;
     let is_label = |note: &Row<'_>| note.filled() <= 1 || note.cell(0).ends_with(':');
-    let heads_values = |position| {
-        [false, true].into_iter().any(|decimal_comma| {
-            let notation =
-                Notation { marks: Marks { decimal_comma, groups: true }, ..notation.clone() };
-            notation.infer(header.cell(position)) == Type::Text
-                && is_typed(&values::column_type(body, position, &notation))
-        })
-    };
     // Above nothing but text, `name` may head one column of `Berg, Anna`, and `name,` two.
     let is_spaced = header.fields.iter().flatten().any(|name| name.starts_with(' '));
-    let is_full = header.filled() == width && !is_spaced && (width > 2 || last.fields.len() == 1);
+    let is_full = header.filled() == width
+        && !is_spaced
+        && (width > 2 || last.fields.len() == 1)
+        && notes.len() == 1;
+    let widest_note = notes.iter().map(Row::filled).max()?;
+    let is_unlike_notes =
+        2 * body.iter().filter(|row| row.filled() > widest_note).count() > body.len();
+    let is_named =
+        header.cells().all(|name| !is_typed(&notation.infer(name)) || year(name).is_some());
+    let are_labels = notes.iter().all(|note| is_label(note) || is_comment(note));
     let is_plain = notes.iter().all(is_comment)
-        || is_set_apart
-        || (notes.iter().all(|note| is_label(note) || is_comment(note))
-            && header.cells().all(|name| !is_typed(&notation.infer(name)) || year(name).is_some())
-            && (is_full || (0..width).any(heads_values)));
-    (header.fields.len() == width && is_plain).then_some(header.number)
+        || match heads_values(header, body, notation) {
+            true => is_set_apart || (are_labels && is_named),
+            // Only their shape tells rows of text from what is above them.
+            false => {
+                let is_alone = is_set_apart && !is_spaced && !is_gap(header, body.first());
+                is_unlike_notes && is_named && (is_alone || (are_labels && is_full))
+            }
+        };
+    (header.fields.len() == width && is_brief && is_plain).then_some(header.number)
+}
+
+/// Whether a row has a word above a column of numbers, dates or the like.
+fn heads_values(header: &Row<'_>, body: &[Row<'_>], notation: &Notation) -> bool {
+    let heads = |(position, decimal_comma)| {
+        let notation =
+            Notation { marks: Marks { decimal_comma, groups: true }, ..notation.clone() };
+        notation.infer(header.cell(position)) == Type::Text
+            && !is_missing(header.cell(position))
+            && is_typed(&values::column_type(body, position, &notation))
+    };
+    (0..header.fields.len()).cartesian_product([false, true]).any(heads)
+}
+
+/// Whether an empty row or a blank line follows `row`.
+fn is_gap(row: &Row<'_>, next: Option<&Row<'_>>) -> bool {
+    next.is_some_and(|next| next.filled() == 0 || row.number + 1 < next.number)
+}
+
+/// A title that is as wide as the table would pass for its header, and the header for a row.
+pub(super) fn refuse_title(
+    sample: Sample<'_>,
+    first: &Row<'_>,
+    rows: &[Row<'_>],
+    notation: &Notation,
+) -> Result<()> {
+    let Some(position) = rows.iter().position(|row| row.filled() > 0) else { return Ok(()) };
+    let (header, body) = (&rows[position], &rows[position + 1..]);
+    let is_set_apart = is_gap(first, rows.first()) && !is_gap(header, body.first());
+    if !(is_set_apart || first.cell(0).starts_with("# ")) || !heads_values(header, body, notation) {
+        return Ok(());
+    }
+    let error = error!(BadCopyFileFormat, "it looks like a header below a title").with_hint(
+        "Set the table's option skip_rows to the lines above it, or header to true if it is a row.",
+    );
+    Err(sample.blame(header.start, error))
+}
+
+fn is_missing(cell: &str) -> bool {
+    NO_VALUE.iter().any(|word| word.eq_ignore_ascii_case(cell)) || is_non_finite(cell)
 }
 
 fn is_typed(ty: &Type) -> bool {
@@ -113,14 +162,14 @@ pub(super) fn refuse_units(
         return Ok(());
     }
     let is_word = |cell: &str| {
-        let is_missing = NO_VALUE.iter().any(|word| word.eq_ignore_ascii_case(cell));
         let is_code = cell.starts_with(|first: char| first.is_ascii_digit() || first == '+');
-        !(cell.is_empty() || is_missing || is_code || is_non_finite(cell))
+        !(cell.is_empty() || is_missing(cell) || is_code)
     };
     let units = first.cells().enumerate().filter(|(position, cell)| {
         is_word(cell) && is_number(&values::column_type(body, *position, notation))
     });
-    let unit = match units.map(|(_, unit)| unit).collect_vec()[..] {
+    // One word for several columns more likely says that their values are missing.
+    let unit = match units.map(|(_, unit)| unit).dedup().collect_vec()[..] {
         [unit] if first.cell(0).is_empty() || unit.starts_with(['(', '[']) => unit,
         [unit, _, ..] => unit,
         _ => return Ok(()),

@@ -1,5 +1,8 @@
 //! Learns the types of CSV columns, and what points and commas mean in their numbers.
 
+use std::collections::HashSet;
+use std::net::Ipv4Addr;
+
 use lakegate_sql::types::Type;
 use lakegate_sql::{Error, Result, error};
 
@@ -7,7 +10,7 @@ use super::{Row, Sample};
 use crate::files::config::TableOptions;
 use crate::files::merge::{self, OnConflict};
 use crate::format::Notation;
-use crate::format::number::{Marks, exact_type, is_non_finite};
+use crate::format::number::{GROUP_MARKS, Marks, exact_type, is_non_finite};
 
 /// The narrowest type that holds every value of a column unchanged.
 pub(super) fn column_type(rows: &[Row<'_>], position: usize, notation: &Notation) -> Type {
@@ -32,14 +35,15 @@ pub(super) fn column_type(rows: &[Row<'_>], position: usize, notation: &Notation
 /// A value, in its row.
 type Witness<'a> = (&'a Row<'a>, &'a str);
 
-/// The marks that a file's numbers show. It fails if a column could hold either of two numbers.
+/// The marks that a file's numbers show, and whether a point is only assumed to be decimal. It
+/// fails if a column could hold either of two numbers.
 pub(super) fn marks(
     sample: Sample<'_>,
     rows: &[Row<'_>],
     names: &[String],
     delimiter: u8,
     options: &TableOptions,
-) -> Result<Marks> {
+) -> Result<(Marks, bool)> {
     // For a decimal point and for a comma: a value that needs it, and whether any has groups too.
     let mut shown: [(Option<Witness<'_>>, bool); 2] = Default::default();
     let mut doubtful = Vec::new();
@@ -55,7 +59,11 @@ pub(super) fn marks(
         let holding = |marks: &[char]| cells().find(|(_, cell)| cell.contains(marks));
         let Some(marked) = holding(&['.', ',']) else { continue };
         match (reads(false, true), reads(true, true)) {
-            (true, true) if declared.is_none() => doubtful.push(marked),
+            // An integer's marks can only set thousands apart.
+            (true, true) if declared.is_some_and(|column| column.ty.storage().is_integer()) => {
+                shown[usize::from(marked.1.contains('.'))] = (Some(marked), true);
+            }
+            (true, true) => doubtful.push(marked),
             (point, comma) if point != comma => {
                 if let Some(witness) = holding(&[if comma { ',' } else { '.' }]) {
                     let (first, groups) = &mut shown[usize::from(comma)];
@@ -73,10 +81,36 @@ pub(super) fn marks(
         return Err(ambiguous(sample, witness, "a number or a list"));
     }
     let is_shown = decimal_comma || point.is_some() || delimiter != b';';
-    let is_settled = |cell: &str| marks.groups || (is_shown && cell.contains(marks.decimal()));
+    // Between commas, and beside a decimal point, `"12,500"` is no fraction. It stays text.
+    let is_text = point.is_some() && delimiter == b',';
+    let is_settled =
+        |cell: &str| marks.groups || is_text || (is_shown && cell.contains(marks.decimal()));
+    let assumes_point = !decimal_comma && point.is_none() && !doubtful.is_empty();
     match doubtful.into_iter().find(|(_, cell)| !is_settled(cell)) {
         Some(witness) => Err(ambiguous(sample, witness, "thousands or a fraction")),
-        None => Ok(marks),
+        None => Ok((marks, assumes_point)),
+    }
+}
+
+/// Turns back into text the columns that are numbers only if other marks than the file's set
+/// thousands apart, or that look like IP addresses.
+pub(super) fn keep_codes(types: &mut [Type], rows: &[Row<'_>], marks: Marks) {
+    let cells = |position: usize| rows.iter().map(move |row| row.cell(position));
+    let separators = |cell: &str| cell.matches(GROUP_MARKS).map(str::to_owned).collect::<Vec<_>>();
+    let numeric = (0..types.len()).filter(|position| is_numeric(&types[*position]));
+    let (fractions, wholes): (Vec<_>, Vec<_>) =
+        numeric.partition(|position| cells(*position).any(|cell| cell.contains(marks.decimal())));
+    let mut shown: HashSet<_> =
+        fractions.into_iter().flat_map(cells).flat_map(separators).collect();
+    if shown.len() < 2 {
+        shown.insert(if marks.decimal_comma { "." } else { "," }.to_owned());
+    }
+    for position in wholes {
+        let is_foreign = cells(position).flat_map(separators).any(|mark| !shown.contains(&mark));
+        let mut filled = cells(position).filter(|cell| !cell.is_empty());
+        if is_foreign || filled.all(|cell| cell.parse::<Ipv4Addr>().is_ok()) {
+            types[position] = Type::Text;
+        }
     }
 }
 

@@ -109,7 +109,11 @@ impl Rules {
             (Float64 | DataType::Int32, Float32)
             | (DataType::Int64 | Decimal128(..), Float32 | Float64)
             | (Float32 | Float64, Decimal128(..)) => Change::Round,
-            (Decimal128(_, old), Decimal128(_, new)) if new < old => Change::Round,
+            (Decimal128(had, old), Decimal128(has, new))
+                if new < old || has.cast_signed() - new < had.cast_signed() - old =>
+            {
+                Change::Round
+            }
             (Decimal128(..), _) if storage.is_integer() => Change::Round,
             (_, Decimal128(precision, scale))
                 if from.is_integer()

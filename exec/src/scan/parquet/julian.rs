@@ -55,7 +55,11 @@ fn is_from_old_java(footer: &ArrowReaderMetadata) -> bool {
     // Hive's model is named by its version.
     let model = note(footer, "writer.model.name");
     let fields = file.schema_descr().root_schema().get_fields();
-    is_from_parquet_mr_before(file, IN_HIVE_3_1)
+    // Spark runs Hive 2's writer on its own parquet-mr. Any later Hive would have noted its zone.
+    let is_hive_in_spark = file.schema_descr().name() == "hive_schema"
+        && is_from_parquet_mr_before(file, [u32::MAX; 3])
+        && !is_from_parquet_mr_before(file, [1, 11, 0]);
+    (is_from_parquet_mr_before(file, IN_HIVE_3_1) || is_hive_in_spark)
         && model.is_none_or(|name| name.starts_with(char::is_numeric))
         && !fields.first().is_some_and(|field| field.get_basic_info().has_id())
 }
