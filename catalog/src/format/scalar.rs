@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryViewArray, BooleanArray, Date32Array, Decimal128Array, Float32Array,
-    Float64Array, Int16Array, Int32Array, Int64Array, StringViewArray, TimestampMicrosecondArray,
+    ArrayRef, BinaryViewArray, BinaryViewBuilder, BooleanArray, Date32Array, Decimal128Array,
+    Float32Array, Float64Array, Int16Array, Int32Array, Int64Array, StringViewArray,
+    TimestampMicrosecondArray,
 };
 use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
 use arrow::datatypes::{DataType, Date32Type};
@@ -13,7 +14,7 @@ use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Utc};
-use lakegate_sql::number::Numeric;
+use lakegate_sql::number::{Numeric, pack_plain};
 use lakegate_sql::types::{Digits, Type};
 use lakegate_sql::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -164,9 +165,9 @@ impl ScalarReader<'_> {
             Type::Int8 => Arc::new(array!(Int64Array, |text| self.integer(text))),
             Type::Float4 => Arc::new(array!(Float32Array, |text| self.float::<f32>(text))),
             Type::Float8 => Arc::new(array!(Float64Array, |text| self.float::<f64>(text))),
-            Type::Numeric(None) => Arc::new(array!(BinaryViewArray, |text| {
-                Some(self.number(text)?.parse::<Numeric>().ok()?.to_bytes())
-            })),
+            Type::Numeric(None) => self.numerics(
+                texts.iter().map(|text| if trims { text.map(str::trim_ascii) } else { *text }),
+            ),
             Type::Numeric(Some(digits)) => {
                 let values =
                     array!(Decimal128Array, |text| decimal(&self.number(text)?, *digits, true));
@@ -196,6 +197,21 @@ impl ScalarReader<'_> {
             Dialect::SparkCsv | Dialect::SparkJson => Some(text.replace(',', "").into()),
             Dialect::Hive | Dialect::OpenX => Some(text.into()),
         }
+    }
+
+    fn numerics<'t>(self, texts: impl ExactSizeIterator<Item = Option<&'t str>>) -> ArrayRef {
+        let (mut values, mut packed) = (BinaryViewBuilder::with_capacity(texts.len()), Vec::new());
+        let has_points = !self.notation.marks.decimal_comma;
+        for text in texts {
+            packed.clear();
+            if text.is_some_and(|text| has_points && pack_plain(text, &mut packed)) {
+                values.append_value(&packed);
+            } else {
+                let number = text.and_then(|text| self.number(text)?.parse::<Numeric>().ok());
+                values.append_option(number.map(|number| number.to_bytes()));
+            }
+        }
+        Arc::new(values.finish())
     }
 
     fn smallint(self, text: &str) -> Option<i16> {

@@ -35,6 +35,7 @@ pub(crate) use modifier::within_precision;
 pub(crate) use numeric::{MAX_SCALE, MAX_WHOLE_DIGITS, NumericBuilder, overflow};
 pub use numeric::{Numeric, numerics};
 pub use output::encoder;
+pub use packed::pack_plain;
 
 use crate::Error;
 use crate::types::{Digits, Type};

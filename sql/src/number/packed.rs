@@ -27,6 +27,28 @@ pub(super) fn pack(value: &Numeric, out: &mut Vec<u8>) {
     out.extend([0; 1 + SCALE_BYTES]);
 }
 
+/// Appends the free form of a short number such as `-12.50`, and says whether `text` is one. Files
+/// hold millions of these, which need no arithmetic.
+pub fn pack_plain(text: &str, out: &mut Vec<u8>) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let (mut digits, mut count, mut point) = ([0; 40], 0, None);
+    for &byte in unsigned {
+        match byte {
+            b'0'..=b'9' if count < digits.len() => (digits[count], count) = (byte, count + 1),
+            b'.' if point.is_none() => point = Some(count),
+            _ => return false,
+        }
+    }
+    // `007`, `.5` and `1.` are left to the caller's own rules.
+    let whole = point.unwrap_or(count);
+    if whole == 0 || (whole > 1 && digits[0] == b'0') || point == Some(count) {
+        return false;
+    }
+    let (negative, scale) = (unsigned.len() < text.len(), (count - whole) as u32);
+    pack_finite(Spelling::new(negative, &digits[..count], whole as i32, scale), out);
+    true
+}
+
 fn pack_finite(value: Spelling<'_>, out: &mut Vec<u8>) {
     let distance = if value.digits.is_empty() { 0 } else { BIAS + value.point };
     let (header, mask) = if value.negative { (ZERO - distance, !0) } else { (ZERO + distance, 0) };

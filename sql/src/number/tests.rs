@@ -29,6 +29,14 @@ proptest! {
     })]
 
     #[test]
+    fn a_plain_number_packs_as_it_parses(text in "-?[0019]{0,22}[.]?[0019]{0,22}") {
+        let mut packed = Vec::new();
+        if pack_plain(&text, &mut packed) {
+            prop_assert_eq!(packed, text.parse::<Numeric>().unwrap().to_bytes());
+        }
+    }
+
+    #[test]
     fn keys_sort_as_values_do(a in DECIMAL, b in DECIMAL, longer in "[0-9]{0,3}") {
         for other in [b, format!("{a}{longer}")] {
             let ((ours, theirs), (other_ours, other_theirs)) = (both(&a), both(&other));

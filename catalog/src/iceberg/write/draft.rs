@@ -18,17 +18,15 @@ use uuid::Uuid;
 use super::data::{DataWriter, NewFiles, write_deletes};
 use super::files::{ContentFile, Uncommitted};
 use super::layout::Layout;
-use super::reads::{Isolation, Reads, Recorder};
+use super::reads::{Isolation, Reads};
 use super::registrar::{Registrar, Stored};
 use super::row_ids::{DraftTable, RowIds};
 use super::settings::Properties;
 use super::snapshot::{self, Delta};
 use super::{conflict, definition, invalid, protection};
-use crate::iceberg::declared::DeclaredTypes;
 use crate::iceberg::manifest::Content;
 use crate::iceberg::version::{Version, encryption};
 use crate::iceberg::{base_name, open_table};
-use crate::prune::Filter;
 use crate::{Table, TableName};
 
 /// Which version of which Iceberg table was read.
@@ -59,9 +57,9 @@ pub struct Draft {
     pub(super) is_overtaken: bool,
     pub(super) reads: Reads,
     /// How the scans of the running statement are checked, if it writes.
-    statement: Option<Isolation>,
+    pub(super) statement: Option<Isolation>,
     /// The same for all scans, if the transaction asks for that.
-    transaction: Option<Isolation>,
+    pub(super) transaction: Option<Isolation>,
     /// Made when the table is first read after a change.
     staged: Arc<OnceCell<(Version, Vec<Arc<Uncommitted>>)>>,
 }
@@ -155,38 +153,6 @@ impl Draft {
     /// Whether there is anything to commit, or a conflict for the commit to report.
     pub fn has_changes(&self) -> bool {
         self.is_new || self.is_overtaken || !self.updates.is_empty() || !self.delta.is_empty()
-    }
-
-    /// Has the commit check all the transaction's scans, whatever the table's properties say.
-    /// `was_read` if there were some before the draft, whose filters are not known.
-    pub fn require_serializable(&mut self, was_read: bool) {
-        self.transaction = Some(Isolation::Serializable);
-        if was_read {
-            self.record_reading_all(false);
-        }
-    }
-
-    /// Has the commit check the scans from now on, at the isolation level that the table gives
-    /// `command`: `delete`, `update` or `merge`. `None` ends that.
-    pub fn watch_scans(&mut self, command: Option<&str>) {
-        let properties = Properties(self.metadata.properties());
-        self.statement = command.map(|command| Isolation::of(command, &properties));
-    }
-
-    fn recorder(&self, is_of_targets: bool) -> Option<Recorder> {
-        let types = |table: &TableMetadata| DeclaredTypes::of(table.properties()).ok();
-        Some(Recorder {
-            reads: self.reads.clone(),
-            isolation: self.statement.max(self.transaction)?,
-            is_of_targets,
-            keeps_filters: self.metadata.current_schema_id()
-                == self.base.metadata.current_schema_id()
-                && types(&self.metadata) == types(&self.base.metadata),
-        })
-    }
-
-    fn record_reading_all(&self, is_of_targets: bool) {
-        self.recorder(is_of_targets).inspect(|recorder| recorder.record(&Filter::default()));
     }
 
     /// The table's columns, which take no request.
