@@ -251,7 +251,14 @@ def test_a_change_of_type_hides_no_conflict(embedded):
     assert race(embedded, ours, "UPDATE t SET id = 4 WHERE id = 1") == "40001"
 
 
-@pytest.mark.parametrize("read", ['TABLE "all".{}.t', "DECLARE c CURSOR FOR TABLE t"])
+@pytest.mark.parametrize(
+    "read",
+    [
+        'TABLE "all".{}.t',
+        "DECLARE c CURSOR FOR TABLE t",
+        "SELECT v FROM t FOR VERSION AS OF 'main'",
+    ],
+)
 def test_repeatable_read_holds_however_the_table_was_read(embedded, read):
     fill(embedded)
     embedded.db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {read.format(embedded.name)}")

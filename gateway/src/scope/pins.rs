@@ -107,7 +107,8 @@ impl Versions {
     /// Those of all tables, but for past ones that it asked for.
     pub(crate) fn revisions(&self) -> Vec<Revision> {
         let pins = self.0.lock();
-        let current = pins.iter().filter(|((.., as_of), _)| as_of.is_none());
+        let is_main = |as_of: &AsOf| matches!(as_of, AsOf::Reference(name) if name == "main");
+        let current = pins.iter().filter(|((.., as_of), _)| as_of.as_ref().is_none_or(is_main));
         current.filter_map(|(_, pin)| pin.revision()).collect()
     }
 
