@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt32Array, UInt64Array};
+use arrow::array::{Array, ArrayRef, UInt32Array, UInt64Array};
 use datafusion::common::ScalarValue;
 use lakegate_sql::types::{Column, Type};
+use lakegate_sql::values::pad;
 use lakegate_sql::{Error, Result, SqlState};
 
 use crate::format::Notation;
@@ -70,10 +71,7 @@ impl KeyValues {
         };
         let faults = texts.iter().enumerate().filter_map(fault).collect();
         if key.ty == Type::Bpchar {
-            let width = usize::try_from(key.typmod - 4).unwrap_or(0);
-            let padded =
-                values.as_string_view().iter().map(|text| Some(format!("{:width$}", text?)));
-            values = Arc::new(padded.collect::<StringViewArray>());
+            values = pad(values, key.typmod);
         }
         self.keys.push((index, values));
         Ok(faults)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from http.client import HTTPConnection
 from pathlib import Path
 from threading import Lock
 from typing import Any, Self
@@ -20,8 +19,8 @@ from pyiceberg.table.metadata import TableMetadataUtil
 from pyiceberg.table.update import AssertCreate, update_table_metadata
 
 import clients
+from harness.fronts import Reply, RestCall, RestFront
 from harness.gateway import Gateway
-from harness.http_server import LoopbackServer, QuietHandler
 from harness.java import JavaTable
 from harness.lab import Lab
 from harness.process import wait_for
@@ -189,44 +188,34 @@ def acknowledgement(table: str, commit: bytes) -> bytes:
     return f'{{"metadata": {metadata}}}'.encode()
 
 
-class CommitProxy:
+class CommitProxy(RestFront):
     """Stands before a REST catalog. `on_commit` decides the status that the next commit gets.
 
     It forwards one change at a time, since the lab's catalog may lose one of two that overlap.
     """
 
     def __init__(self, upstream: str) -> None:
+        super().__init__(upstream)
         self.on_commit: Callable[[Forward], int] | None = None
-        proxy, changing = self, Lock()
+        self._changing = Lock()
+        self.intercept = self._answer
 
-        class Handler(QuietHandler):
-            def answer(self) -> None:
-                body = self.read_body()
-                answered = [b"{}"]
+    def _forward(self, call: RestCall) -> Reply:
+        with nullcontext() if call.method == "GET" else self._changing:
+            return call.forward()
 
-                def forward() -> int:
-                    server = HTTPConnection(upstream.removeprefix("http://"))
-                    with nullcontext() if self.command == "GET" else changing:
-                        server.request(self.command, self.path, body)
-                        response = server.getresponse()
-                    answered[0] = response.read()
-                    server.close()
-                    return response.status
+    def _answer(self, call: RestCall) -> Reply:
+        fault = self.on_commit if "updates" in call.json else None
+        if not fault:
+            return self._forward(call)
+        self.on_commit = None
+        body = acknowledgement(call.upstream + call.path, call.body)
 
-                fault = proxy.on_commit if body and "updates" in json.loads(body) else None
-                if fault:
-                    proxy.on_commit = None
-                    answered[0] = acknowledgement(upstream + self.path, body)
-                status = fault(forward) if fault else forward()
-                self.reply(status, answered[0])
+        def forward() -> int:
+            nonlocal body
+            reply = self._forward(call)
+            body = reply[1]
+            return reply[0]
 
-            do_GET = do_POST = do_DELETE = answer
-
-        self._server = LoopbackServer(Handler)
-        self.uri = self._server.uri
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.stop()
+        status = fault(forward)
+        return status, body

@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StringViewArray};
+use arrow::array::ArrayRef;
 use arrow::compute::cast;
 use lakegate_sql::number::from_fixed_point;
 use lakegate_sql::syntax::parse_type;
 use lakegate_sql::types::{Column, NO_TYPMOD, Type};
+use lakegate_sql::values::pad;
 use lakegate_sql::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -111,11 +112,7 @@ impl Declared {
     pub(super) fn values(&self, stored: &ArrayRef) -> Result<ArrayRef> {
         Ok(match self.ty {
             Type::Int2 => cast(stored, &self.ty.storage())?,
-            Type::Bpchar => {
-                let width = usize::try_from(self.typmod - LENGTH_OFFSET).unwrap_or(0);
-                let padded = |text: Option<&str>| Some(format!("{:width$}", text?));
-                Arc::new(stored.as_string_view().iter().map(padded).collect::<StringViewArray>())
-            }
+            Type::Bpchar => pad(Arc::clone(stored), self.typmod),
             _ => from_fixed_point(stored, self.least_scale).unwrap_or(Ok(Arc::clone(stored)))?,
         })
     }

@@ -9,6 +9,7 @@ use lakegate_catalog::prune::{Bounds, ColumnBounds, Filter};
 use lakegate_catalog::{ColumnMatch, DataFile, FieldIdentity, NameRules};
 use lakegate_sql::number::from_fixed_point;
 use lakegate_sql::types::{Column, Type};
+use lakegate_sql::values::pad;
 use lakegate_sql::{Error, Result};
 
 use super::block::Block;
@@ -263,7 +264,7 @@ impl FieldReader {
         if !nullable && values.null_count() > 0 {
             bail!(NullValueNotAllowed, "it is declared NOT NULL, but holds a null value");
         }
-        Ok(if *ty == Type::Bpchar { convert::pad(values, *typmod) } else { values })
+        Ok(if *ty == Type::Bpchar { pad(values, *typmod) } else { values })
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BinaryViewArray, Int64Array,
-    IntervalMonthDayNanoArray, StringViewArray, new_null_array,
+    IntervalMonthDayNanoArray, new_null_array,
 };
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{CastOptions, cast_with_options};
@@ -83,13 +83,6 @@ pub(super) fn bound(bounds: &ArrayRef, to: &Type) -> Option<ArrayRef> {
     let reorders = matches!(to, Type::Bpchar | Type::Interval | Type::Numeric(None))
         || (is_text(to) && !is_bytes(bounds.data_type()));
     if reorders { None } else { scalars(bounds, to).ok() }
-}
-
-/// Pads `character(n)`, which files store without its trailing spaces.
-pub(super) fn pad(values: ArrayRef, typmod: i32) -> ArrayRef {
-    let Ok(width) = usize::try_from(typmod - 4) else { return values };
-    let padded = values.as_string_view().iter().map(|text| Some(format!("{:width$}", text?)));
-    Arc::new(padded.collect::<StringViewArray>())
 }
 
 fn is_text(ty: &Type) -> bool {

@@ -45,9 +45,9 @@ impl Scope {
     pub(crate) fn new(shared: Arc<Shared>, pins: Arc<Pins>, afresh: Option<Afresh>) -> Self {
         let max_staleness = shared.settings.lock().max_staleness();
         let not_before = shared.server.flushes.latest().max(afresh.map(|it| it.since));
-        let snapshots = match shared.settings.lock().value("transaction_isolation") {
-            "repeatable read" | "serializable" => Arc::downgrade(&pins.snapshots),
-            _ => Weak::new(),
+        let snapshots = match shared.settings.lock().repeats_reads() {
+            true => Arc::downgrade(&pins.snapshots),
+            false => Weak::new(),
         };
         let realm = shared.server.realm();
         Self {

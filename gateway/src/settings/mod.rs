@@ -196,6 +196,11 @@ impl Settings {
         self.duration("lakegate.max_staleness")
     }
 
+    /// Whether the isolation level holds a transaction to what it has read, even when it writes.
+    pub(crate) fn repeats_reads(&self) -> bool {
+        matches!(self.value("transaction_isolation"), "repeatable read" | "serializable")
+    }
+
     pub(crate) fn search_path(&self) -> Vec<String> {
         list::split_names(self.value("search_path")).unwrap_or_default()
     }

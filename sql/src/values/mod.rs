@@ -24,7 +24,7 @@ pub(crate) use key::sortable_rows;
 pub(crate) use lambda::Lambda;
 pub use output::encoder;
 pub(crate) use output::{print, strings};
-pub use typmod::typmod;
+pub use typmod::{pad, typmod};
 
 use serde::{Deserialize, Serialize};
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, AsArray, StringViewArray};
+
 use crate::registry::Kernel;
 use crate::registry::native::Text;
 use crate::types::{NO_TYPMOD, Type};
@@ -79,4 +81,11 @@ pub(super) fn check_length(value: Typed, typmod: i32, context: &Arc<Context>) ->
         Ok(text.into())
     });
     Typed::new(check.call([value]).expr, ty)
+}
+
+/// Pads `character(n)`, which files store without its trailing spaces.
+pub fn pad(values: ArrayRef, typmod: i32) -> ArrayRef {
+    let Ok(width) = usize::try_from(typmod - HEADER) else { return values };
+    let padded = values.as_string_view().iter().map(|text| Some(format!("{:width$}", text?)));
+    Arc::new(padded.collect::<StringViewArray>())
 }

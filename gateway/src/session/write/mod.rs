@@ -72,8 +72,7 @@ impl Session {
 
     /// Whether the isolation level holds a write to the versions that the transaction has read.
     pub(super) fn repeats_reads(&self) -> bool {
-        let settings = self.shared.settings.lock();
-        matches!(settings.value("transaction_isolation"), "repeatable read" | "serializable")
+        self.shared.settings.lock().repeats_reads()
     }
 
     fn begin_write(&mut self, verb: &str) -> Result<()> {
